@@ -1,0 +1,109 @@
+package wire
+
+import "time"
+
+// DatasetRequest is the body of the actions that take a dataset alone.
+type DatasetRequest struct {
+	Dataset string `json:"dataset"`
+}
+
+// VersionResult answers an action that makes or names one version.
+type VersionResult struct {
+	Version uint64 `json:"version"`
+}
+
+// CommitRequest is the body of commit.
+type CommitRequest struct {
+	Dataset string   `json:"dataset"`
+	Uploads []string `json:"uploads"`
+	// Mode must be that of the uploads' puts.
+	Mode        Mode    `json:"mode,omitzero"`
+	ReadVersion *uint64 `json:"read_version,omitzero"`
+	IfVersion   *uint64 `json:"if_version,omitzero"`
+	ExpectRows  *uint64 `json:"expect_rows,omitzero"`
+}
+
+// CommitResult answers commit.
+type CommitResult struct {
+	Version  uint64 `json:"version"`
+	Rows     uint64 `json:"rows"`
+	Replayed bool   `json:"replayed"`
+}
+
+// AbortRequest is the body of abort.
+type AbortRequest struct {
+	Dataset string   `json:"dataset"`
+	Uploads []string `json:"uploads"`
+}
+
+// AbortResult answers abort.
+type AbortResult struct {
+	Aborted   []string          `json:"aborted"`
+	Committed map[string]uint64 `json:"committed"`
+}
+
+// UploadsResult answers list_uploads.
+type UploadsResult struct {
+	Uploads []*PutResult `json:"uploads"`
+}
+
+// VersionInfo is one version of a dataset.
+type VersionInfo struct {
+	Version   uint64    `json:"version"`
+	Timestamp time.Time `json:"timestamp"`
+	Tags      []string  `json:"tags"`
+}
+
+// VersionsResult answers list_versions, oldest first.
+type VersionsResult struct {
+	Versions []VersionInfo `json:"versions"`
+}
+
+// ColumnInfo describes one field of a dataset.
+type ColumnInfo struct {
+	Name     string       `json:"name"`
+	Type     string       `json:"type"`
+	Nullable bool         `json:"nullable"`
+	Blob     bool         `json:"blob"`
+	Children []ColumnInfo `json:"children,omitempty"`
+}
+
+// DescribeResult answers describe, whose body is an At.
+type DescribeResult struct {
+	Dataset            string            `json:"dataset"`
+	Version            uint64            `json:"version"`
+	Snapshot           string            `json:"snapshot"`
+	Timestamp          time.Time         `json:"timestamp"`
+	Rows               uint64            `json:"rows"`
+	DeletedRows        uint64            `json:"deleted_rows"`
+	Fragments          int               `json:"fragments"`
+	DataStorageVersion string            `json:"data_storage_version"`
+	StableRowIDs       bool              `json:"stable_row_ids"`
+	Columns            []ColumnInfo      `json:"columns"`
+	BlobColumns        []string          `json:"blob_columns"`
+	Bases              map[string]string `json:"bases"`
+	Indexes            []string          `json:"indexes"`
+}
+
+// URL locates one blob: bytes [Offset, Offset+Length) of what URL serves.
+type URL struct {
+	URL    string `json:"url"`
+	Offset uint64 `json:"offset"`
+	Length uint64 `json:"length"`
+	// Whole is true when a plain GET returns exactly the payload.
+	Whole     bool       `json:"whole"`
+	ExpiresAt *time.Time `json:"expires_at"`
+}
+
+// URLsResult answers the URL actions, with one entry per selected row: nil where there is no such URL.
+type URLsResult struct {
+	Version uint64 `json:"version"`
+	URLs    []*URL `json:"urls"`
+}
+
+// ServerInfo answers server_info.
+type ServerInfo struct {
+	Name    string           `json:"name"`
+	Version string           `json:"version"`
+	Limits  map[string]int64 `json:"limits"`
+}

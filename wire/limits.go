@@ -1,0 +1,23 @@
+package wire
+
+// Limits on one request. The server_info action lists them.
+const (
+	// MaxMessageBytes bounds one Flight message in either direction, also after decompression.
+	MaxMessageBytes = 272 << 20
+	// MaxRequestBytes bounds the JSON of a command, ticket or action.
+	MaxRequestBytes = 128 << 20
+	// MaxSelectorRows bounds the rows that a selector lists.
+	MaxSelectorRows = 4 << 20
+	// MaxFilterBytes bounds the text of a filter or query.
+	MaxFilterBytes = 4 << 20
+	// MaxFilterDepth bounds how deeply a filter nests.
+	MaxFilterDepth = 200
+	// MaxNesting bounds how deeply a schema's types nest.
+	MaxNesting = 32
+	// MaxColumns bounds a schema's fields, nested ones included.
+	MaxColumns = 16384
+	// MaxNameBytes bounds the name of a dataset or an upload.
+	MaxNameBytes = 768
+	// MaxUploadsPerCommit bounds the uploads that one commit or abort names.
+	MaxUploadsPerCommit = 100_000
+)
