@@ -1,0 +1,42 @@
+// Package jsonrows writes Arrow batches as JSON objects, one for each row.
+package jsonrows
+
+import (
+	"bufio"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+)
+
+// A Writer streams the elements of one JSON array. Its caller writes the brackets.
+type Writer struct {
+	out     *bufio.Writer
+	quoted  []string
+	started bool
+}
+
+// NewWriter returns a Writer that gives the integers of the quoted columns as
+// strings, which JavaScript cannot round.
+func NewWriter(out *bufio.Writer, quoted ...string) *Writer {
+	return &Writer{out: out, quoted: quoted}
+}
+
+// Write appends the rows of a batch.
+func (w *Writer) Write(batch arrow.RecordBatch) error {
+	fields := batch.Schema().Fields()
+	members := make([]encoder, len(fields))
+	for i, field := range fields {
+		members[i] = encoderOf(batch.Column(i), slices.Contains(w.quoted, field.Name))
+	}
+	object := objectEncoder(fields, members)
+	out := output{w.out}
+	for row := range int(batch.NumRows()) {
+		if w.started {
+			out.text(",\n")
+		}
+		w.started = true
+		object(out, row)
+	}
+	_, err := w.out.Write(nil)
+	return err
+}
