@@ -1,0 +1,85 @@
+// Package auth decides who is calling and what they may do: tokens, grants
+// and link signatures.
+package auth
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/lance-flight/lance-flight/wire"
+)
+
+// Level is how much a grant allows. Each level includes those below it.
+type Level int
+
+// The levels, in rising order. The zero Level allows nothing.
+const (
+	Read Level = iota + 1
+	Write
+	Admin
+)
+
+var levelNames = map[Level]string{Read: "read", Write: "write", Admin: "admin"}
+
+func (l Level) String() string {
+	if name, ok := levelNames[l]; ok {
+		return name
+	}
+	return "none"
+}
+
+// MarshalText gives the level's name in an auth file.
+func (l Level) MarshalText() ([]byte, error) { return []byte(l.String()), nil }
+
+// UnmarshalText reads "read", "write" or "admin".
+func (l *Level) UnmarshalText(text []byte) error {
+	for level, name := range levelNames {
+		if name == string(text) {
+			*l = level
+			return nil
+		}
+	}
+	return fmt.Errorf("level %q is not read, write or admin", text)
+}
+
+// Grants maps a scope to what is allowed there. A scope is one dataset's
+// name, a subtree with a trailing "/", or "*" for everything.
+type Grants map[string]Level
+
+const everything = "*"
+
+// Caller is who made a request. The zero value may do nothing.
+type Caller struct {
+	Name   string
+	Grants Grants
+}
+
+var anyone = Caller{Name: "anonymous", Grants: Grants{everything: Admin}}
+
+// Anyone is the caller on a server without an auth file, and may do everything.
+func Anyone() Caller { return anyone }
+
+// Can reports whether any grant that covers the dataset reaches the level.
+func (c Caller) Can(dataset string, level Level) bool {
+	level = max(level, Read)
+	if c.Grants[everything] >= level {
+		return true
+	}
+	if c.Grants[dataset] >= level && !strings.HasSuffix(dataset, "/") {
+		return true
+	}
+	for i := range len(dataset) {
+		if dataset[i] == '/' && c.Grants[dataset[:i+1]] >= level {
+			return true
+		}
+	}
+	return false
+}
+
+// Require is Can as a FORBIDDEN error.
+func (c Caller) Require(dataset string, level Level) error {
+	if c.Can(dataset, level) {
+		return nil
+	}
+	return wire.Errorf(wire.Forbidden, "token %q has no %s grant on %q", c.Name, level, dataset)
+}
