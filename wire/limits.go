@@ -16,6 +16,14 @@ const (
 	MaxNesting = 32
 	// MaxColumns bounds a schema's fields, nested ones included.
 	MaxColumns = 16384
+	// MaxSchemaBytes bounds a message's Arrow header, and a schema's names and metadata.
+	MaxSchemaBytes = 16 << 20
+	// MaxEmptyRows bounds the values in a batch that take no bytes, as in a column of null type.
+	MaxEmptyRows = 16 << 20
+	// MaxConcurrentCalls bounds the Flight calls that one server runs at once.
+	MaxConcurrentCalls = 2048
+	// MaxConcurrentPuts bounds how many of those calls are puts.
+	MaxConcurrentPuts = 256
 	// MaxNameBytes bounds the name of a dataset or an upload.
 	MaxNameBytes = 768
 	// MaxUploadsPerCommit bounds the uploads that one commit or abort names.
