@@ -1,0 +1,72 @@
+package convert
+
+import (
+	"encoding/binary"
+
+	"github.com/apache/arrow-go/v18/arrow"
+)
+
+// storageOf looks through an extension type.
+func storageOf(kind arrow.DataType) arrow.DataType {
+	if extension, ok := kind.(arrow.ExtensionType); ok {
+		return extension.StorageType()
+	}
+	return kind
+}
+
+// plainOf looks through extension types and dictionaries.
+func plainOf(kind arrow.DataType) arrow.DataType {
+	kind = storageOf(kind)
+	if dictionary, ok := kind.(*arrow.DictionaryType); ok {
+		return plainOf(dictionary.ValueType)
+	}
+	return kind
+}
+
+func fieldsOf(kind arrow.DataType) []arrow.Field {
+	if nested, ok := kind.(arrow.NestedType); ok {
+		return nested.Fields()
+	}
+	return nil
+}
+
+// byteWidth is 0 for a type whose values differ in size.
+func byteWidth(kind arrow.DataType) int {
+	if fixed, ok := kind.(arrow.FixedWidthDataType); ok {
+		return (fixed.BitWidth() + 7) / 8
+	}
+	return 0
+}
+
+func hasLargeOffsets(kind arrow.DataType) bool {
+	id := kind.ID()
+	return id == arrow.LARGE_STRING || id == arrow.LARGE_BINARY || id == arrow.LARGE_LIST || id == arrow.LARGE_LIST_VIEW
+}
+
+func bufferOf(data arrow.ArrayData, i int) []byte {
+	if buffers := data.Buffers(); i < len(buffers) && buffers[i] != nil {
+		return buffers[i].Bytes()
+	}
+	return nil
+}
+
+func fixedValues(data arrow.ArrayData, width, start, end int) []byte {
+	return bufferOf(data, 1)[(data.Offset()+start)*width : (data.Offset()+end)*width]
+}
+
+func offsetAt(offsets []byte, large bool, i int) int {
+	if large {
+		return int(binary.LittleEndian.Uint64(offsets[8*i:]))
+	}
+	return int(int32(binary.LittleEndian.Uint32(offsets[4*i:])))
+}
+
+func viewAt(data arrow.ArrayData, i int) []byte {
+	view := bufferOf(data, 1)[i*arrow.ViewHeaderSizeBytes:]
+	size := offsetAt(view, false, 0)
+	if arrow.IsViewInline(size) {
+		return view[4 : 4+size]
+	}
+	start := offsetAt(view, false, 3)
+	return bufferOf(data, 2+offsetAt(view, false, 2))[start : start+size]
+}
