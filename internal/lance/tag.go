@@ -1,0 +1,46 @@
+package lance
+
+import (
+	"encoding/json"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/lance-flight/lance-flight/wire"
+)
+
+// Tag is the file that names a version.
+type Tag struct {
+	// Branch is nil for the main line of versions.
+	Branch    *string   `json:"branch"`
+	Version   uint64    `json:"version"`
+	CreatedAt time.Time `json:"createdAt,omitzero"`
+	UpdatedAt time.Time `json:"updatedAt,omitzero"`
+	// ManifestSize is the size of the manifest's file. Lance cannot clean up a table whose tag lacks it.
+	ManifestSize uint64 `json:"manifestSize"`
+}
+
+// TagPath returns the path of a tag's file.
+func TagPath(name string) string { return TagsDir + "/" + name + ".json" }
+
+// UnmarshalTag decodes a tag's file. path is for errors.
+func UnmarshalTag(path string, file []byte) (*Tag, error) {
+	tag := &Tag{}
+	if err := json.Unmarshal(file, tag); err != nil {
+		return nil, wire.Errorf(wire.Corrupt, "%s: %w", path, err)
+	}
+	return tag, nil
+}
+
+// CheckTagName refuses the names that Lance refuses.
+func CheckTagName(name string) error {
+	foreign := func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsNumber(r) && !strings.ContainsRune("._-", r)
+	}
+	if name == "" || len(name) > 250 || strings.ContainsFunc(name, foreign) || strings.Contains(name, "..") ||
+		strings.HasPrefix(name, ".") || strings.HasSuffix(name, ".") || strings.HasSuffix(name, ".lock") {
+		return wire.Errorf(wire.BadRequest,
+			`tag %q: a tag holds letters, digits, ".", "_" and "-", with no "..", no dot at either end and no final ".lock"`, name)
+	}
+	return nil
+}
