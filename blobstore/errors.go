@@ -1,0 +1,20 @@
+package blobstore
+
+import "errors"
+
+// Outcomes that callers act on. Test for them with [errors.Is]. Every other
+// failure of a store is a wire error already, or the context's error.
+var (
+	// ErrNotFound means that no object has the key.
+	ErrNotFound = errors.New("no such object")
+	// ErrExists means that the key is taken. After a lost reply the object can be
+	// the caller's own, so read it back before deciding.
+	ErrExists = errors.New("the object exists already")
+	// ErrShort means that an object ends before the range that was asked for.
+	ErrShort = errors.New("the object ends before the range does")
+	// ErrCannotSign means that a store has no presigned URLs.
+	ErrCannotSign = errors.New("the store cannot sign URLs")
+	// ErrDenied means that the store refuses this server, as a read-only root
+	// refuses a write. It comes inside a wire error.
+	ErrDenied = errors.New("the store denies access")
+)

@@ -1,0 +1,122 @@
+package blobstore
+
+import (
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/lance-flight/lance-flight/wire"
+)
+
+var errExternalsAreReadOnly = wire.Errorf(wire.Forbidden, "external files can only be read")
+
+// externalFiles is the whole file system as a read-only store that opens only
+// what the allow-list admits. A key is an absolute path without its first slash.
+type externalFiles struct {
+	allowed, excluded []string // keys with no symlinks in them
+}
+
+// admit returns where key really leads, if that is allowed.
+func (f *externalFiles) admit(key string) (string, error) {
+	place := location{scheme: fileScheme, key: key}
+	if len(f.allowed) == 0 {
+		return "", errNotAllowed(place)
+	}
+	target, err := realKey(key)
+	switch {
+	case err != nil || !underAny(target, f.allowed):
+		return "", errNotAllowed(place)
+	case underAny(target, f.excluded):
+		return "", errInsideRoot(place)
+	}
+	return target, nil
+}
+
+func underAny(key string, dirs []string) bool {
+	return slices.ContainsFunc(dirs, func(dir string) bool {
+		_, ok := cutDir(key, dir)
+		return ok
+	})
+}
+
+// open follows no symlink of an admitted path, so one that is swapped in after
+// the test leads nowhere.
+func (f *externalFiles) open(key string) (*fileSource, error) {
+	target, err := f.admit(key)
+	if err != nil {
+		return nil, err
+	}
+	var source *fileSource
+	file, err := openNoSymlinks("/" + target)
+	if errors.Is(err, syscall.ELOOP) {
+		return nil, errNotAllowed(location{scheme: fileScheme, key: key})
+	}
+	if errors.Is(err, syscall.ENAMETOOLONG) {
+		err = os.ErrNotExist
+	}
+	if err == nil {
+		source, err = newFileSource(file, key)
+	}
+	return source, classifyFileError("/"+key, err, wire.ExternalUnavailable)
+}
+
+func (f *externalFiles) Traits() Traits { return Traits{URL: fileScheme + ":///", Local: true} }
+
+// Open returns a source that is not reusable, so that every read is tested.
+func (f *externalFiles) Open(_ context.Context, key string) (Source, error) {
+	source, err := f.open(key)
+	if err != nil {
+		return nil, err
+	}
+	return source, nil
+}
+
+func (f *externalFiles) Get(ctx context.Context, key string, limit int64) ([]byte, Info, error) {
+	source, err := f.open(key)
+	if err != nil {
+		return nil, Info{}, err
+	}
+	return source.readAllAndClose(ctx, limit)
+}
+
+func (f *externalFiles) Stat(_ context.Context, key string) (Info, error) {
+	source, err := f.open(key)
+	if err != nil {
+		return Info{}, err
+	}
+	defer source.Close()
+	return fileInfo(key, source.stat), nil
+}
+
+func (f *externalFiles) Put(context.Context, string, []byte, PutMode) error {
+	return errExternalsAreReadOnly
+}
+
+func (f *externalFiles) Create(context.Context, string) (Sink, error) {
+	return nil, errExternalsAreReadOnly
+}
+
+func (f *externalFiles) Copy(context.Context, string, string) error { return errExternalsAreReadOnly }
+
+func (f *externalFiles) List(context.Context, string, ListOptions) ([]Info, error) {
+	return nil, errExternalsAreReadOnly
+}
+
+func (f *externalFiles) Delete(context.Context, string) error { return errExternalsAreReadOnly }
+
+func (f *externalFiles) DeleteTree(context.Context, string) error { return errExternalsAreReadOnly }
+
+func (f *externalFiles) SweepTemporary(context.Context, string, time.Time) error {
+	return errExternalsAreReadOnly
+}
+
+func (f *externalFiles) DirStamp(string) (string, bool) { return "", false }
+
+func (f *externalFiles) Presign(context.Context, string, time.Duration, string) (string, error) {
+	return "", ErrCannotSign
+}
+
+func (f *externalFiles) Close() error { return nil }

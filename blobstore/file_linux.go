@@ -1,0 +1,96 @@
+package blobstore
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// maxVectors is the kernel's IOV_MAX.
+const maxVectors = 1024
+
+// readSome reads into the first buffers with one system call.
+func (s *fileSource) readSome(buffers [][]byte, offset int64) (int, error) {
+	var n int
+	var err error
+	if len(buffers) == 1 {
+		n, err = unix.Pread(s.fd, buffers[0], offset)
+	} else {
+		n, err = unix.Preadv(s.fd, buffers[:min(len(buffers), maxVectors)], offset)
+	}
+	return max(n, 0), err
+}
+
+func (s *fileSource) isLinked() bool {
+	var stat unix.Stat_t
+	return unix.Fstat(s.fd, &stat) == nil && stat.Nlink > 0
+}
+
+func inode(stat fs.FileInfo) uint64 { return stat.Sys().(*syscall.Stat_t).Ino }
+
+// changeTime is the inode's, which unlike the modification time nobody can set back.
+func changeTime(stat fs.FileInfo) time.Time {
+	return time.Unix(stat.Sys().(*syscall.Stat_t).Ctim.Unix())
+}
+
+// syncData makes a file's bytes and length durable.
+func syncData(file *os.File) error {
+	for {
+		if err := unix.Fdatasync(int(file.Fd())); !errors.Is(err, unix.EINTR) {
+			return err
+		}
+	}
+}
+
+// startWriteBack sends a range to the disk without waiting for it. Errors come
+// again from syncData.
+func startWriteBack(file *os.File, offset, length int64) {
+	_ = unix.SyncFileRange(int(file.Fd()), offset, length, unix.SYNC_FILE_RANGE_WRITE)
+}
+
+// readEntries lists a directory's names and types. It goes through a second
+// descriptor because a file from os.Root stats every entry.
+func readEntries(dir *os.File) ([]fs.DirEntry, error) {
+	fd, err := unix.FcntlInt(dir.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	plain := os.NewFile(uintptr(fd), dir.Name())
+	defer plain.Close()
+	return plain.ReadDir(-1)
+}
+
+func openat2NoSymlinks(path string, flags uint64) (int, error) {
+	how := unix.OpenHow{Flags: flags | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS}
+	for {
+		if fd, err := unix.Openat2(unix.AT_FDCWD, path, &how); !errors.Is(err, unix.EINTR) {
+			return fd, err
+		}
+	}
+}
+
+// surelyHasNoSymlinks is a quick test, which may say false of a path that has none.
+func surelyHasNoSymlinks(path string) bool {
+	fd, err := openat2NoSymlinks(path, unix.O_PATH)
+	if err == nil {
+		_ = unix.Close(fd)
+	}
+	return err == nil || errors.Is(err, unix.ENOENT)
+}
+
+// openNoSymlinks opens an absolute path for reading, or fails with ELOOP if any
+// part of it is a symlink.
+func openNoSymlinks(path string) (*os.File, error) {
+	fd, err := openat2NoSymlinks(path, uint64(readFlags))
+	if errors.Is(err, unix.ENOSYS) || errors.Is(err, unix.EPERM) {
+		return openByWalking(path) // an old kernel, or a sandbox that hides openat2
+	}
+	if err != nil {
+		return nil, err
+	}
+	return os.NewFile(uintptr(fd), path), nil
+}

@@ -1,0 +1,171 @@
+package blobstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/lance-flight/lance-flight/wire"
+)
+
+// A folder's stamp is settled once its last change is safely more than one tick
+// of the file system's clock ago.
+const (
+	fineClockSettles   = 50 * time.Millisecond
+	coarseClockSettles = 3 * time.Second
+)
+
+// local keeps objects as the files of a directory. Every path goes through
+// os.Root, so no symlink leads out.
+type local struct {
+	root       *os.Root
+	url        string
+	errEscapes error // os.Root's refusal, which package os does not export
+	durable    durableDirs
+}
+
+// OpenLocal returns the store in a directory, which it creates if need be.
+// Writing needs a file system with hard links.
+func OpenLocal(dir string) (*Store, error) {
+	if dir == "" {
+		return nil, errors.New("the root directory has no name")
+	}
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, err
+	}
+	if err := makeRootDir(dir); err != nil {
+		return nil, fmt.Errorf("cannot use %s as the root: %w", dir, err)
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return nil, fmt.Errorf("cannot use %s as the root: %w", dir, err)
+	}
+	_, escapes := root.Lstat("..")
+	place := location{scheme: fileScheme, key: keyOfPath(dir)}
+	return New(&local{root: root, url: place.folderURL(), errEscapes: errors.Unwrap(escapes)}), nil
+}
+
+// makeRootDir is os.MkdirAll, durably.
+func makeRootDir(dir string) error {
+	parent := filepath.Dir(dir)
+	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) || parent == dir {
+		return err
+	}
+	if err := makeRootDir(parent); err != nil {
+		return err
+	}
+	if err := os.Mkdir(dir, dirMode); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return syncAndClose(os.Open(parent))
+}
+
+func (l *local) Traits() Traits { return Traits{URL: l.url, Local: true} }
+
+func (l *local) Close() error { return l.root.Close() }
+
+func (l *local) Presign(context.Context, string, time.Duration, string) (string, error) {
+	return "", ErrCannotSign
+}
+
+// classify turns a file system's error about key into one that callers act on.
+func (l *local) classify(key string, err error) error {
+	if err != nil && errors.Is(err, l.errEscapes) {
+		return wire.Errorf(wire.Forbidden, "%s leads out of the root through a symbolic link", key)
+	}
+	return classifyFileError(key, err, wire.Forbidden)
+}
+
+// classifyFileError names key and the cause, and never the path of the root.
+func classifyFileError(key string, err error, denied wire.Reason) error {
+	var errno syscall.Errno
+	if errors.As(err, &errno) {
+		err = errno
+	}
+	switch {
+	case err == nil:
+		return nil
+	case isAbsent(err):
+		return fmt.Errorf("%s: %w", key, ErrNotFound)
+	case errors.Is(err, errNotRegular), errno == syscall.ENXIO:
+		return fmt.Errorf("%s is not a regular file: %w", key, ErrNotFound)
+	case errno == syscall.EEXIST:
+		return fmt.Errorf("%s: %w", key, ErrExists)
+	case errno == syscall.ENOSPC, errno == syscall.EDQUOT:
+		return wire.Errorf(wire.StoreUnavailable, "the disk is full: %s: %w", key, err)
+	case errors.Is(err, fs.ErrPermission), errno == syscall.EROFS, errno == syscall.ELOOP:
+		return wire.Errorf(denied, "%w: %s: %w", ErrDenied, key, err)
+	case errno == syscall.ENAMETOOLONG:
+		return wire.Errorf(wire.BadRequest, "%.200s: %w", key, err)
+	}
+	return wire.Errorf(wire.StoreUnavailable, "%s: %w", key, err)
+}
+
+func isAbsent(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
+}
+
+func (l *local) open(key string) (*fileSource, error) {
+	file, err := l.root.OpenFile(key, readFlags, 0)
+	if err != nil {
+		return nil, l.classify(key, err)
+	}
+	source, err := newFileSource(file, key)
+	return source, l.classify(key, err)
+}
+
+func (l *local) Open(_ context.Context, key string) (Source, error) {
+	source, err := l.open(key)
+	if err != nil {
+		return nil, err
+	}
+	source.reusable = true
+	return source, nil
+}
+
+func (l *local) Get(ctx context.Context, key string, limit int64) ([]byte, Info, error) {
+	source, err := l.open(key)
+	if err != nil {
+		return nil, Info{}, err
+	}
+	return source.readAllAndClose(ctx, limit)
+}
+
+func (l *local) Stat(_ context.Context, key string) (Info, error) {
+	stat, err := l.root.Stat(key)
+	if err == nil && !stat.Mode().IsRegular() {
+		err = errNotRegular
+	}
+	if err != nil {
+		return Info{}, l.classify(key, err)
+	}
+	return fileInfo(key, stat), nil
+}
+
+func (l *local) DirStamp(dir string) (string, bool) {
+	// The clock is read first, so a pause between the two cannot age the stamp.
+	now := time.Now()
+	stat, err := l.root.Stat(dirName(dir))
+	if err != nil {
+		return "", false
+	}
+	changed, settles := changeTime(stat), fineClockSettles
+	if changed.Nanosecond() == 0 {
+		settles = coarseClockSettles
+	}
+	return fileStamp(stat, changed), now.Sub(changed) > settles
+}
+
+// dirName spells a folder's key as os.Root takes it.
+func dirName(dir string) string {
+	if dir == "" {
+		return "."
+	}
+	return dir
+}
