@@ -9,6 +9,8 @@ import (
 	"github.com/lance-flight/lance-flight/wire"
 )
 
+var errFileHost = errors.New("it names another host; a local folder is file:///path, with three slashes")
+
 // Externals is the allow-list: it turns a URI into an object only if that lies
 // under an allowed prefix and outside the root. It is safe for concurrent use.
 type Externals struct {
@@ -65,7 +67,7 @@ func (e *Externals) allow(prefix string, open Opener) error {
 		e.files.allowed = append(e.files.allowed, key)
 		return err
 	case place.scheme == fileScheme:
-		return errors.New("it names another host; a local folder is file:///path, with three slashes")
+		return errFileHost
 	case place.host == "":
 		return errors.New("it names no bucket")
 	case open == nil:

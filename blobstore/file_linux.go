@@ -94,3 +94,10 @@ func openNoSymlinks(path string) (*os.File, error) {
 	}
 	return os.NewFile(uintptr(fd), path), nil
 }
+
+// descriptorLimit is how many files the process may have open.
+func descriptorLimit() int {
+	limit := unix.Rlimit{Cur: 1024}
+	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit)
+	return int(min(limit.Cur, 1<<20))
+}

@@ -36,3 +36,5 @@ func readEntries(dir *os.File) ([]fs.DirEntry, error) { return dir.ReadDir(-1) }
 func surelyHasNoSymlinks(string) bool { return false }
 
 func openNoSymlinks(path string) (*os.File, error) { return openByWalking(path) }
+
+func descriptorLimit() int { return 1024 }

@@ -62,6 +62,9 @@ func Open(ctx context.Context, root string, open Opener) (*Store, error) {
 		if err != nil {
 			return nil, err
 		}
+		if !place.isFile() {
+			return nil, fmt.Errorf("the root %s: %w", root, errFileHost)
+		}
 		return OpenLocal("/" + place.key)
 	case open == nil:
 		return nil, fmt.Errorf("this server cannot open %s:// roots", scheme)

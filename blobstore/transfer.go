@@ -1,0 +1,145 @@
+package blobstore
+
+import (
+	"context"
+	"fmt"
+	"sort"
+	"sync"
+)
+
+// gapBytes is the size of the buffer that unwanted bytes are read into.
+const gapBytes = 32 << 10
+
+// span is the memory that wants an object's bytes from offset on.
+type span struct {
+	offset int64
+	data   []byte
+}
+
+func (s span) end() int64 { return s.offset + int64(len(s.data)) }
+
+// transfer runs one goroutine's requests, one after another. Each wanted byte goes
+// from the store straight to the first buffer that wants it.
+type transfer struct {
+	scheduler *Scheduler
+	source    *cachedSource // kept between requests, which come sorted by object
+
+	spans   []span // in order, not overlapping
+	repeats []span // parts of the above that another buffer wants too
+	vectors [][]byte
+	gap     *[gapBytes]byte
+
+	requests, bytesRead int64
+}
+
+var transfers = sync.Pool{New: func() any { return new(transfer) }}
+
+func newTransfer(s *Scheduler) *transfer {
+	t := transfers.Get().(*transfer)
+	t.scheduler = s
+	return t
+}
+
+func (t *transfer) close() {
+	t.dropSource()
+	t.scheduler.requests.Add(float64(t.requests))
+	t.scheduler.bytesRead.Add(float64(t.bytesRead))
+	t.scheduler, t.requests, t.bytesRead = nil, 0, 0
+	transfers.Put(t)
+}
+
+func (t *transfer) dropSource() {
+	if t.source != nil {
+		t.scheduler.sources.release(t.source)
+		t.source = nil
+	}
+}
+
+// run fills a request's pieces up to the offset that it returns, which is the
+// request's end unless there is an error.
+func (t *transfer) run(ctx context.Context, req *request, slots []slot) (end int64, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			end, err = req.start, fmt.Errorf("reading %s panicked: %v", req.object.Key, cause)
+		}
+		clear(t.spans)
+		clear(t.repeats)
+		clear(t.vectors)
+		t.spans, t.repeats, t.vectors = t.spans[:0], t.repeats[:0], t.vectors[:0]
+	}()
+	covered := req.start
+	for _, p := range req.pieces {
+		data := slots[p.group].buffer.data[p.at : p.at+p.length]
+		repeated := min(max(covered-p.offset, 0), p.length)
+		if repeated > 0 {
+			t.repeats = append(t.repeats, span{p.offset, data[:repeated]})
+		}
+		if repeated < p.length {
+			t.spans = append(t.spans, span{p.offset + repeated, data[repeated:]})
+			covered = p.end()
+		}
+	}
+	if req.object.Store.traits.Remote {
+		end, err = t.readShared(ctx, *req.object, t.spans)
+	} else {
+		end, err = t.read(ctx, *req.object, t.spans)
+	}
+	for _, repeat := range t.repeats {
+		copyFromSpans(repeat, t.spans)
+	}
+	return end, err
+}
+
+// read fills spans with one store request, up to the offset that it returns.
+func (t *transfer) read(ctx context.Context, object Object, spans []span) (end int64, err error) {
+	start := spans[0].offset
+	if t.source == nil || t.source.object != object {
+		t.dropSource()
+		if t.source, err = t.scheduler.sources.acquire(ctx, object); err != nil {
+			return start, err
+		}
+	}
+	t.vectors = t.vectors[:0]
+	at := start
+	for _, s := range spans {
+		for ; at < s.offset; at += min(s.offset-at, gapBytes) {
+			if t.gap == nil {
+				t.gap = new([gapBytes]byte)
+			}
+			t.vectors = append(t.vectors, t.gap[:min(s.offset-at, gapBytes)])
+		}
+		t.addVector(s.data)
+		at = s.end()
+	}
+	object.Store.counter.add(opRead)
+	read, err := t.source.ReadAt(ctx, t.vectors, start)
+	t.requests++
+	t.bytesRead += read
+	return start + read, err
+}
+
+// addVector joins data to the last vector if it follows it in memory, as
+// neighbours in a file and in a batch do.
+func (t *transfer) addVector(data []byte) {
+	if n := len(t.vectors); n > 0 {
+		last := t.vectors[n-1]
+		if joined := len(last) + len(data); joined <= cap(last) && &last[:joined][len(last)] == &data[0] {
+			t.vectors[n-1] = last[:joined]
+			return
+		}
+	}
+	t.vectors = append(t.vectors, data)
+}
+
+// findSpan returns the index of the first span that ends after offset.
+func findSpan(spans []span, offset int64) int {
+	return sort.Search(len(spans), func(i int) bool { return spans[i].end() > offset })
+}
+
+// copyFromSpans fills to from spans, which hold all of its bytes.
+func copyFromSpans(to span, spans []span) {
+	for i := findSpan(spans, to.offset); len(to.data) > 0; i++ {
+		n := copy(to.data, spans[i].data[to.offset-spans[i].offset:])
+		to = span{to.offset + int64(n), to.data[n:]}
+	}
+}
