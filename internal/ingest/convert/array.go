@@ -15,24 +15,24 @@ import (
 // Describe returns the descriptors that stand for values start to end of a blob column.
 type Describe func(blobs *Column, start, end int) (arrow.ArrayData, error)
 
-// Array returns values start to end as an array of the stored type, with descriptors in place of blobs. It need not be
+// Array returns values start to end in stored form, with descriptors in place of blobs. It need not be
 // released, and is valid for as long as the column's contents and their source are.
-func (c *Column) Array(stored arrow.DataType, start, end int, describe Describe) (arrow.Array, error) {
-	data, err := c.data(stored, start, end, describe)
+func (c *Column) Array(start, end int, describe Describe) (arrow.Array, error) {
+	data, err := c.data(start, end, describe)
 	if err != nil {
 		return nil, err
 	}
 	return array.MakeFromData(data), nil
 }
 
-func (c *Column) data(stored arrow.DataType, start, end int, describe Describe) (arrow.ArrayData, error) {
+func (c *Column) data(start, end int, describe Describe) (arrow.ArrayData, error) {
 	if c.Blob {
 		return describe(c, start, end)
 	}
-	n := end - start
+	stored, n := c.Field.Type, end-start
 	validity, nulls := c.validity(start, end)
 	buffers := []*memory.Buffer{validity}
-	switch kind := storageOf(stored).(type) {
+	switch kind := stored.(type) {
 	case *arrow.NullType:
 		return array.NewData(stored, n, []*memory.Buffer{nil}, nil, n, 0), nil
 	case *arrow.DictionaryType:
@@ -48,9 +48,9 @@ func (c *Column) data(stored arrow.DataType, start, end int, describe Describe) 
 			buffers = append(buffers, offsetBuffer(kind, n, func(i int) int { return c.offsets[start+i+1] - c.offsets[start] }))
 		}
 		children := make([]arrow.ArrayData, len(c.Children))
-		for i, field := range kind.Fields() {
+		for i, child := range c.Children {
 			var err error
-			if children[i], err = c.Children[i].data(field.Type, c.childIndex(start), c.childIndex(end), describe); err != nil {
+			if children[i], err = child.data(c.childIndex(start), c.childIndex(end), describe); err != nil {
 				return nil, err
 			}
 		}
@@ -126,7 +126,7 @@ func (c *Column) dictionary(kind *arrow.DictionaryType, start, end int) (arrow.A
 	if len(c.Children) > 0 {
 		return nil, wire.Errorf(wire.Unsupported, "column %q: a dictionary of %s cannot be written", c.Path, kind.ValueType)
 	}
-	distinct := &Column{kind: c.kind, width: c.width}
+	distinct := &Column{Field: arrow.Field{Type: c.kind}, kind: c.kind, width: c.width}
 	known := map[string]uint64{}
 	width, fits := byteWidth(kind.IndexType), integerRange(kind.IndexType)
 	indices := make([]byte, (end-start)*width+8)
@@ -149,7 +149,7 @@ func (c *Column) dictionary(kind *arrow.DictionaryType, start, end int) (arrow.A
 	if c.width > 0 {
 		distinct.fixed = slices.Concat(distinct.items...)
 	}
-	values, err := distinct.data(kind.ValueType, 0, len(known), nil)
+	values, err := distinct.data(0, len(known), nil)
 	if err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/lance-flight/lance-flight/internal/lance"
 	"github.com/lance-flight/lance-flight/wire"
 )
 
@@ -46,6 +47,17 @@ func (c *Column) BlobAt(i int) Blob {
 		Position: binary.LittleEndian.Uint64(c.Children[blobPosition].Bytes(i)),
 		Size:     binary.LittleEndian.Uint64(c.Children[blobSize].Bytes(i)),
 		SourceID: c.Children[blobSourceID].items[i],
+	}
+}
+
+// DescriptorAt returns value i of a stored blob column. It must not be null.
+func (c *Column) DescriptorAt(i int) lance.Descriptor {
+	return lance.Descriptor{
+		Kind:     lance.BlobKind(c.Children[0].Bytes(i)[0]),
+		Position: binary.LittleEndian.Uint64(c.Children[1].Bytes(i)),
+		Size:     binary.LittleEndian.Uint64(c.Children[2].Bytes(i)),
+		ID:       binary.LittleEndian.Uint32(c.Children[3].Bytes(i)),
+		URI:      string(c.Children[4].Bytes(i)),
 	}
 }
 

@@ -13,7 +13,7 @@ import (
 
 // Column holds one field's converted values. Which of its slices are used depends on its type.
 type Column struct {
-	// Field is the field wanted.
+	// Field is the field wanted, in stored form.
 	Field arrow.Field
 	// Path is the dotted name used in messages.
 	Path string
@@ -93,14 +93,13 @@ func (c *Column) childIndex(i int) int {
 	}
 }
 
-// VisitBlobs calls visit for each blob column in c, with the values that belong to c's values start to end.
-func (c *Column) VisitBlobs(start, end int, visit func(blobs *Column, start, end int)) {
+func (c *Column) visitBlobs(start, end int, visit func(blobs *Column, start, end int)) {
 	if c.Blob {
 		visit(c, start, end)
 		return
 	}
 	for _, child := range c.Children {
-		child.VisitBlobs(c.childIndex(start), c.childIndex(end), visit)
+		child.visitBlobs(c.childIndex(start), c.childIndex(end), visit)
 	}
 }
 

@@ -18,27 +18,20 @@ type planner struct {
 	stored bool
 }
 
-// column makes the empty column for a field. stored is the field's stored type, in a table of stored rows.
-func (p planner) column(field arrow.Field, path string, stored arrow.DataType) *Column {
-	c := &Column{Field: field, Path: path, Blob: IsBlob(field), kind: plainOf(field.Type), gauge: p.gauge}
-	switch {
-	case c.Blob && p.stored:
-		c.kind = stored
-	case c.Blob:
+// column makes the empty column for a field in stored form.
+func (p planner) column(field arrow.Field, path string) *Column {
+	c := &Column{Field: field, Path: path, Blob: isStoredBlob(field), kind: plainOf(field.Type), gauge: p.gauge}
+	if c.Blob && !p.stored {
 		c.kind = BlobType
 	}
 	c.width = byteWidth(c.kind)
 	_, isStruct := c.kind.(*arrow.StructType)
-	storedChildren := fieldsOf(plainOf(stored))
-	for i, child := range fieldsOf(c.kind) {
-		childPath, childStored := path, arrow.DataType(nil)
+	for _, child := range fieldsOf(c.kind) {
+		childPath := path
 		if isStruct {
 			childPath += "." + child.Name
 		}
-		if p.stored {
-			childStored = storedChildren[i].Type
-		}
-		c.Children = append(c.Children, p.column(child, childPath, childStored))
+		c.Children = append(c.Children, p.column(child, childPath))
 	}
 	if c.Blob && !p.stored {
 		c.Children[blobData].payload = true
@@ -48,7 +41,7 @@ func (p planner) column(field arrow.Field, path string, stored arrow.DataType) *
 
 func (p planner) field(c *Column, sent arrow.Field) (filler, error) {
 	if !p.stored {
-		if IsBlob(sent) && !c.Blob {
+		if isMarkedBlob(sent) && !c.Blob {
 			return nil, wire.Errorf(wire.SchemaMismatch, "column %q was sent as a blob (%s) but is %s in the dataset",
 				c.Path, storageOf(sent.Type), c.Field.Type)
 		}
@@ -63,7 +56,7 @@ func (p planner) field(c *Column, sent arrow.Field) (filler, error) {
 func (p planner) values(c *Column, sent arrow.DataType) (filler, error) {
 	nulls := func(_ arrow.ArrayData, start, end int) error {
 		if !c.Field.Nullable && !p.stored && end > start {
-			return wire.Errorf(wire.SchemaMismatch, "column %q (%s) is not nullable but holds a null", c.Path, c.Field.Type)
+			return wire.Errorf(wire.SchemaMismatch, "column %q is not nullable but holds a null", c.Path)
 		}
 		return c.appendNulls(end - start)
 	}

@@ -1,44 +1,46 @@
 package convert
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/lance-flight/lance-flight/internal/lance"
 	"github.com/lance-flight/lance-flight/wire"
 )
 
-const (
-	extensionKey         = "ARROW:extension:name"
-	extensionMetadataKey = "ARROW:extension:metadata"
-	blobExtension        = "lance.blob.v2"
-	legacyBlobKey        = "lance-encoding:blob"
-	// readPrefix starts the metadata keys that describe one read, and would be false of the dataset it is copied to.
-	readPrefix = "lance_flight."
-)
+// readPrefix starts the metadata keys that describe one read, and would be false of the dataset it is copied to.
+const readPrefix = "lance_flight."
 
 // reservedNames are the columns that Lance makes up when it reads.
 var reservedNames = []string{"_rowid", "_rowaddr", "_rowoffset", "_row_created_at_version", "_row_last_updated_at_version"}
-
-// storedBlobType is BlobType without source_id, which Lance rejects.
-var storedBlobType = arrow.StructOf(BlobType.Fields()[:blobSourceID]...)
 
 func extensionName(field arrow.Field) string {
 	if extension, ok := field.Type.(arrow.ExtensionType); ok {
 		return extension.ExtensionName()
 	}
-	name, _ := field.Metadata.GetValue(extensionKey)
+	name, _ := field.Metadata.GetValue(lance.ExtensionNameKey)
 	return name
 }
 
 func isJSON(extension string) bool { return extension == "arrow.json" || extension == "lance.json" }
 
-// IsBlob reports whether a field's metadata marks it as a blob of either generation.
-func IsBlob(field arrow.Field) bool {
-	legacy, _ := field.Metadata.GetValue(legacyBlobKey)
-	return extensionName(field) == blobExtension || strings.EqualFold(legacy, "true")
+// isMarkedBlob reports whether a field's metadata marks it as a blob of either generation.
+func isMarkedBlob(field arrow.Field) bool {
+	legacy, _ := field.Metadata.GetValue(lance.LegacyBlobKey)
+	return extensionName(field) == lance.BlobExtension || strings.EqualFold(legacy, "true")
+}
+
+// isStoredBlob goes by identity, because a user's own struct may look like a descriptor.
+func isStoredBlob(field arrow.Field) bool { return field.Type == arrow.DataType(lance.DescriptorType) }
+
+func storedFields(fields []*lance.Field) []arrow.Field {
+	stored := make([]arrow.Field, len(fields))
+	for i, field := range fields {
+		stored[i] = field.StoredField()
+	}
+	return stored
 }
 
 // KeptMetadata returns what a dataset keeps of a schema's or a field's metadata.
@@ -54,8 +56,8 @@ func KeptMetadata(metadata arrow.Metadata) map[string]string {
 
 func markedAsBlob(field arrow.Field) arrow.Field {
 	metadata := field.Metadata.ToMap()
-	metadata[extensionKey], metadata[extensionMetadataKey] = blobExtension, ""
-	delete(metadata, legacyBlobKey)
+	metadata[lance.ExtensionNameKey], metadata[lance.ExtensionMetadataKey] = lance.BlobExtension, ""
+	delete(metadata, lance.LegacyBlobKey)
 	field.Type, field.Metadata = storageOf(field.Type), arrow.MetadataFrom(metadata)
 	return field
 }
@@ -121,9 +123,9 @@ func withChildren(kind arrow.DataType, children []arrow.Field) arrow.DataType {
 	return arrow.StructOf(children...)
 }
 
-// NewFields returns the fields that a dataset gets for columns it does not have yet. previous are the columns that an
+// NewFields returns the fields, without ids, for columns that a dataset does not have yet. previous are those that an
 // overwrite replaces: a blob among them stays one, if it is sent in a blob's shape.
-func NewFields(sent, previous []arrow.Field) ([]arrow.Field, error) {
+func NewFields(sent []arrow.Field, previous []*lance.Field) ([]*lance.Field, error) {
 	for _, field := range sent {
 		var fault string
 		switch {
@@ -138,7 +140,17 @@ func NewFields(sent, previous []arrow.Field) ([]arrow.Field, error) {
 		}
 		return nil, wire.Errorf(wire.SchemaMismatch, "Lance refuses the column name %q, which %s; rename the column or leave it out", field.Name, fault)
 	}
-	return newFields("", sent, previous)
+	plain, err := newFields("", sent, storedFields(previous))
+	if err != nil {
+		return nil, err
+	}
+	fields := make([]*lance.Field, len(plain))
+	for i, field := range plain {
+		if fields[i], err = lance.FieldFromArrow(field); err != nil {
+			return nil, err
+		}
+	}
+	return fields, nil
 }
 
 func newFields(prefix string, sent, previous []arrow.Field) ([]arrow.Field, error) {
@@ -163,13 +175,11 @@ func newFields(prefix string, sent, previous []arrow.Field) ([]arrow.Field, erro
 func newField(path string, field, previous arrow.Field) (arrow.Field, error) {
 	metadata := KeptMetadata(field.Metadata)
 	if extension, ok := field.Type.(arrow.ExtensionType); ok {
-		metadata[extensionKey], metadata[extensionMetadataKey] = extension.ExtensionName(), extension.Serialize()
+		metadata[lance.ExtensionNameKey], metadata[lance.ExtensionMetadataKey] = extension.ExtensionName(), extension.Serialize()
 	}
 	field.Metadata = arrow.MetadataFrom(metadata)
-	if IsBlob(field) || IsBlob(previous) && extensionName(field) == "" && isBlobShaped(field.Type) {
-		field = markedAsBlob(field)
-		field.Type = storedBlobType
-		return field, nil
+	if isMarkedBlob(field) || isStoredBlob(previous) && extensionName(field) == "" && isBlobShaped(field.Type) {
+		return markedAsBlob(field), nil
 	}
 	var err error
 	field.Type, err = newType(path, plainOf(field.Type), fieldsOf(plainOf(previous.Type)))
@@ -185,9 +195,6 @@ func newType(path string, kind arrow.DataType, previous []arrow.Field) (arrow.Da
 	case *arrow.BinaryViewType:
 		return arrow.BinaryTypes.Binary, nil
 	case arrow.DecimalType:
-		if !plausibleDecimal(kind) {
-			return nil, unstorable(path, kind)
-		}
 		if kind.BitWidth() < 128 {
 			return &arrow.Decimal128Type{Precision: kind.GetPrecision(), Scale: kind.GetScale()}, nil
 		}
@@ -201,10 +208,8 @@ func newType(path string, kind arrow.DataType, previous []arrow.Field) (arrow.Da
 		return newList(path, kind, append(previous, arrow.Field{})[0])
 	case *arrow.FixedSizeBinaryType:
 		if kind.ByteWidth <= 0 {
-			return nil, unstorable(path, kind)
+			return nil, wire.Errorf(wire.Unsupported, "column %q: Lance cannot store the type %s", path, kind)
 		}
-	case arrow.NestedType, *arrow.MonthIntervalType, *arrow.DayTimeIntervalType, *arrow.MonthDayNanoIntervalType:
-		return nil, unstorable(path, kind)
 	}
 	return kind, nil
 }
@@ -228,9 +233,5 @@ func newList(path string, kind arrow.ListLikeType, previous arrow.Field) (arrow.
 }
 
 func holdsBlob(field arrow.Field) bool {
-	return IsBlob(field) || slices.ContainsFunc(fieldsOf(field.Type), holdsBlob)
-}
-
-func unstorable(path string, kind fmt.Stringer) error {
-	return wire.Errorf(wire.Unsupported, "column %q has the type %s, which Lance cannot store", path, kind)
+	return isMarkedBlob(field) || slices.ContainsFunc(fieldsOf(field.Type), holdsBlob)
 }

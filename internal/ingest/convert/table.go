@@ -5,15 +5,17 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"sort"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/lance-flight/lance-flight/internal/lance"
 	"github.com/lance-flight/lance-flight/wire"
 )
 
 const (
 	// A filling stops near these, so that memory does not follow the size of a batch.
-	fillRows  = 32 << 10
+	fillRows  = 8 << 10
 	fillBytes = 4 << 20
 	// maxRowBytes bounds one sent row once it is expanded. Blob payloads do not count.
 	maxRowBytes = 2 * wire.MaxMessageBytes
@@ -23,18 +25,19 @@ const (
 type Table struct {
 	// Columns are in the order of the fields wanted, without those that were not sent.
 	Columns []*Column
-	// Wanted and Sent give each column's index among the fields wanted and among those sent.
-	Wanted, Sent []int
+	// Fields are the columns' fields.
+	Fields []*lance.Field
 
+	sources []int // each column's place in a batch
 	fillers []filler
 	gauge   gauge
-	rows    int
 	step    int
 }
 
-// NewTable plans the conversion of the fields sent to those wanted, which it matches by name. A blob field is wanted if
-// its metadata says so. A nullable field that was not sent gets no column.
-func NewTable(sent, wanted []arrow.Field) (*Table, error) {
+// NewTable plans the conversion of the fields sent to those wanted, which it matches by name. A nullable field that
+// was not sent gets no column.
+func NewTable(sent []arrow.Field, fields []*lance.Field) (*Table, error) {
+	wanted := storedFields(fields)
 	sources, err := matchFields("", sent, wanted)
 	if err != nil {
 		return nil, err
@@ -45,31 +48,31 @@ func NewTable(sent, wanted []arrow.Field) (*Table, error) {
 		if source < 0 {
 			continue
 		}
-		column := plan.column(wanted[i], wanted[i].Name, nil)
+		column := plan.column(wanted[i], wanted[i].Name)
 		fill, err := plan.field(column, sent[source])
 		if err != nil {
 			return nil, err
 		}
 		t.Columns, t.fillers = append(t.Columns, column), append(t.fillers, fill)
-		t.Wanted, t.Sent = append(t.Wanted, i), append(t.Sent, source)
+		t.Fields, t.sources = append(t.Fields, fields[i]), append(t.sources, source)
 	}
 	t.Reset()
 	return t, nil
 }
 
-// NewStoredTable returns a table for rearranging rows that are stored already. stored gives each field's stored type.
-// Nothing is checked, and blob columns hold descriptors.
-func NewStoredTable(fields []arrow.Field, stored []arrow.DataType) (*Table, error) {
+// NewStoredTable returns a table for rearranging rows that are stored already. Nothing is checked, and blob columns
+// hold descriptors.
+func NewStoredTable(fields []*lance.Field) (*Table, error) {
 	t := &Table{step: fillRows}
 	plan := planner{gauge: &t.gauge, stored: true}
-	for i, field := range fields {
-		column := plan.column(field, field.Name, stored[i])
-		fill, err := plan.values(column, stored[i])
+	for i, field := range storedFields(fields) {
+		column := plan.column(field, field.Name)
+		fill, err := plan.values(column, field.Type)
 		if err != nil {
 			return nil, err
 		}
 		t.Columns, t.fillers = append(t.Columns, column), append(t.fillers, fill)
-		t.Wanted, t.Sent = append(t.Wanted, i), append(t.Sent, i)
+		t.Fields, t.sources = append(t.Fields, fields[i]), append(t.sources, i)
 	}
 	t.Reset()
 	return t, nil
@@ -95,21 +98,36 @@ func matchFields(prefix string, sent, wanted []arrow.Field) ([]int, error) {
 	}
 	for i, field := range wanted {
 		if sources[i] < 0 && !field.Nullable {
-			return nil, wire.Errorf(wire.SchemaMismatch, "column %q (%s) was not sent and is not nullable", prefix+field.Name, field.Type)
+			return nil, wire.Errorf(wire.SchemaMismatch, "column %q was not sent and is not nullable", prefix+field.Name)
 		}
 	}
 	return sources, nil
 }
 
-// Len returns the rows that the last Fill converted.
-func (t *Table) Len() int { return t.rows }
+// Len returns the number of rows.
+func (t *Table) Len() int { return t.Columns[0].length }
+
+// VisitBlobs calls visit for each blob column, however nested, with the values that belong to rows start to end.
+func (t *Table) VisitBlobs(start, end int, visit func(blobs *Column, start, end int)) {
+	for _, column := range t.Columns {
+		column.visitBlobs(start, end, visit)
+	}
+}
+
+// RowOf returns the row that holds value i of a blob column.
+func (t *Table) RowOf(blobs *Column, i int) int {
+	return sort.Search(t.Len(), func(row int) (reached bool) {
+		t.VisitBlobs(row, row+1, func(visited *Column, _, end int) { reached = reached || visited == blobs && i < end })
+		return reached
+	})
+}
 
 // Size returns about how many bytes the rows take, without blob payloads.
 func (t *Table) Size() int { return t.gauge.used }
 
 // Reset empties the table, and lets go of what it borrowed.
 func (t *Table) Reset() {
-	t.rows, t.gauge = 0, gauge{limit: math.MaxInt32}
+	t.gauge = gauge{limit: math.MaxInt32}
 	for _, column := range t.Columns {
 		column.reset()
 	}
@@ -141,11 +159,10 @@ func (t *Table) fill(batch []arrow.Array, start, end int) error {
 		t.gauge.limit = maxRowBytes
 	}
 	for i, fill := range t.fillers {
-		if err := fill(batch[t.Sent[i]].Data(), start, end); err != nil {
+		if err := fill(batch[t.sources[i]].Data(), start, end); err != nil {
 			return err
 		}
 	}
-	t.rows = end - start
 	return nil
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lance-flight/lance-flight/internal/lance"
 	"github.com/lance-flight/lance-flight/wire"
 )
 
@@ -39,8 +40,16 @@ func parse(t *testing.T, kind arrow.DataType, values string) arrow.Array {
 	return parsed
 }
 
+func plan(sent arrow.DataType, wanted arrow.Field) (*Table, error) {
+	field, err := lance.FieldFromArrow(wanted)
+	if err != nil {
+		return nil, err
+	}
+	return NewTable([]arrow.Field{nullable(wanted.Name, sent)}, []*lance.Field{field})
+}
+
 func convertOne(sent arrow.Array, wanted arrow.Field) (*Table, error) {
-	table, err := NewTable([]arrow.Field{nullable(wanted.Name, sent.DataType())}, []arrow.Field{wanted})
+	table, err := plan(sent.DataType(), wanted)
 	if err != nil {
 		return nil, err
 	}
@@ -90,7 +99,7 @@ func TestConversionsKeepValues(t *testing.T) {
 				table, err := convertOne(array.NewSlice(sent, skip, int64(sent.Len())), nullable("c", c.to))
 				require.NoError(t, err)
 				for start := range table.Len() {
-					got, err := table.Columns[0].Array(c.to, start, table.Len(), nil)
+					got, err := table.Columns[0].Array(start, table.Len(), nil)
 					require.NoError(t, err)
 					require.NoError(t, array.ValidateFull(got))
 					rest := array.NewSlice(want, skip+int64(start), int64(want.Len()))
@@ -143,7 +152,7 @@ func TestOtherTypesAreRefusedByName(t *testing.T) {
 		{arrow.FixedSizeListOf(2, f32), arrow.FixedSizeListOf(3, f32)},
 		{arrow.MapOf(text, text), arrow.ListOf(text)},
 	} {
-		_, err := NewTable([]arrow.Field{nullable("c", pair[0])}, []arrow.Field{nullable("c", pair[1])})
+		_, err := plan(pair[0], nullable("c", pair[1]))
 		require.Equal(t, `SCHEMA_MISMATCH: column "c" was sent as `+pair[0].String()+" but is "+pair[1].String()+" in the dataset", wire.Describe(err))
 	}
 }
@@ -170,7 +179,7 @@ func TestExpansionIsBounded(t *testing.T) {
 
 func TestBlobValues(t *testing.T) {
 	shape := arrow.StructOf(nullable("size", i64), nullable("uri", arrow.BinaryTypes.StringView), nullable("position", i32), nullable("data", bytes))
-	wanted := markedAsBlob(nullable("c", storedBlobType))
+	wanted := markedAsBlob(nullable("c", bytes))
 
 	table, err := convertOne(parse(t, shape, `[{"data": "eA=="}, {"data": ""}, null, {"uri": "/a", "position": 0, "size": 2}]`), wanted)
 	require.NoError(t, err)
