@@ -1,0 +1,113 @@
+package sql
+
+import (
+	"github.com/apache/arrow-go/v18/arrow"
+)
+
+// binder turns expressions into nodes. It keeps its first error, and carries on with nulls in place of what failed.
+type binder struct {
+	scope       *Scope
+	columns     []*column
+	regexpBytes int
+	err         error
+}
+
+func (b *binder) fail(err error) {
+	if b.err == nil {
+		b.err = err
+	}
+}
+
+func (b *binder) failf(at position, format string, args ...any) *node {
+	b.fail(at.errorf(format, args...))
+	return nullNode(at, arrow.Null)
+}
+
+// condition binds an expression that must be true, false or null. Where direct is set, only AND, OR, NOT and IS lie
+// above it, which is where Lance gives literals the type of the column that they are compared with.
+func (b *binder) condition(e Expr, direct bool) *node {
+	bound := b.test(e, direct)
+	if f := bound.family(); f != familyBool && f != familyNull {
+		bound = b.failf(e.at(), "expected a condition but found %s", describeNode(bound))
+	}
+	return b.cast(bound, boolType)
+}
+
+func (b *binder) test(e Expr, direct bool) *node {
+	switch e := e.(type) {
+	case *logicExpr:
+		return b.logic(e, direct)
+	case *notExpr:
+		return b.not(e.position, b.condition(e.operand, direct))
+	case *isExpr:
+		return b.is(e.position, b.condition(e.operand, direct), e.want)
+	case *isNullExpr:
+		return b.isNull(e.position, b.test(e.operand, direct))
+	case *compareExpr:
+		left, right := b.comparands(e.left, e.right, direct)
+		return b.compare(e.position, e.operator, left, right)
+	case *distinctExpr:
+		left, right := b.comparands(e.left, e.right, direct)
+		return b.distinct(e.position, left, right)
+	case *betweenExpr:
+		return b.between(e, direct)
+	case *inExpr:
+		operand := b.value(e.operand)
+		// Lance does not give the items the type of a struct's field.
+		adapt := direct && operand.column != nil && (len(operand.column.path) == 1 || operand.family() != familyFloat)
+		return b.membership(e.position, operand, e.items, adapt)
+	}
+	return b.operand(e)
+}
+
+// value binds an expression of any type.
+func (b *binder) value(e Expr) *node { return b.test(e, false) }
+
+func (b *binder) values(list []Expr) []*node {
+	nodes := make([]*node, len(list))
+	for i, e := range list {
+		nodes[i] = b.value(e)
+	}
+	return nodes
+}
+
+func (b *binder) operand(e Expr) *node {
+	if b.err != nil {
+		return nullNode(e.at(), arrow.Null)
+	}
+	switch e := e.(type) {
+	case *literalExpr:
+		return literalNode(e)
+	case *columnExpr:
+		return b.column(e)
+	case *parameterExpr:
+		return b.parameter(e)
+	case *negateExpr:
+		return b.negate(e.position, b.value(e.operand))
+	case *arithmeticExpr:
+		return b.arithmetic(e.position, e.operator, b.value(e.left), b.value(e.right))
+	case *likeExpr:
+		return b.like(e)
+	case *castExpr:
+		return b.explicitCast(e)
+	case *callExpr:
+		return b.call(e)
+	default:
+		return b.failf(e.at(), "a list in brackets can only be given to array_has_any or array_has_all")
+	}
+}
+
+// describeNode names an operand in a message.
+func describeNode(n *node) string {
+	switch {
+	case n.column != nil:
+		return "column " + quote(n.column.String()) + " of type " + describe(n.column.stored)
+	case n.literal != nil && n.literal.doubleQuoted:
+		return "the string " + quote(n.literal.text) + " (double quotes make a string; put a column name in backticks)"
+	case n.literal != nil && n.family() == familyString:
+		return "the string " + quote(n.literal.text)
+	case n.literal != nil && n.family().isNumber():
+		return "a number"
+	}
+	return "a value of type " + describe(n.typ)
+}

@@ -1,0 +1,280 @@
+package sql_test
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lance-flight/lance-flight/internal/sql"
+	"github.com/lance-flight/lance-flight/wire"
+)
+
+// sample has six rows of awkward values.
+func sample(t testing.TB, mem memory.Allocator) arrow.RecordBatch {
+	const times = `["2020-01-01T00:00:00Z", "2020-01-01T12:00:00Z", "2020-01-01T12:00:00.5Z", "2020-01-02T00:00:00Z", "1969-12-31T23:59:59Z", null]`
+	types, nullable := arrow.PrimitiveTypes, func(name string, t arrow.DataType) arrow.Field {
+		return arrow.Field{Name: name, Type: t, Nullable: true}
+	}
+	columns := []struct {
+		name   string
+		typ    arrow.DataType
+		values string
+	}{
+		{"id", types.Int64, `[0, 1, 2, 3, 4, 5]`},
+		{"i", types.Int64, `[0, 1, -7, 7, "9223372036854775807", null]`},
+		{"i8", types.Int8, `[0, 1, -128, 127, 7, null]`},
+		{"u", types.Uint64, `[0, 1, "9223372036854775808", "18446744073709551615", 7, null]`},
+		{"f", types.Float64, `[0, "-0", "NaN", "Inf", 0.1, null]`},
+		{"g", types.Float32, `[0, "-0", "NaN", 16777216, 0.1, null]`},
+		{"dec", &arrow.Decimal128Type{Precision: 10, Scale: 2}, `["0", "1.10", "-7.25", "7", "0.1", null]`},
+		{"s", arrow.BinaryTypes.String, `["a%b", "A_b", "straße", "İΣ", "a\\b", null]`},
+		{"ls", arrow.BinaryTypes.LargeString, `["1", "2", "", "a\nb", "ΟΔΟΣ", null]`},
+		{"dic", &arrow.DictionaryType{IndexType: types.Int8, ValueType: arrow.BinaryTypes.String}, `["a", "b", "a", "c", "B", null]`},
+		{"b", arrow.FixedWidthTypes.Boolean, `[true, false, null, true, false, null]`},
+		{"fb", &arrow.FixedSizeBinaryType{ByteWidth: 2}, `["YWI=", "Y2Q=", "/wA=", "YWI=", "YmI=", null]`},
+		{"d", arrow.FixedWidthTypes.Date32, `["2020-01-01", "2020-01-01", "2020-01-01", "2020-01-02", "1969-12-31", null]`},
+		{"ts", &arrow.TimestampType{Unit: arrow.Millisecond}, strings.ReplaceAll(times, "Z", "")},
+		{"tz", &arrow.TimestampType{Unit: arrow.Nanosecond, TimeZone: "America/New_York"}, times},
+		{"st", arrow.StructOf(nullable("x", types.Int32), nullable("Y", arrow.BinaryTypes.String)),
+			`[{"x": 1, "Y": "a"}, {"Y": "b"}, null, {"x": 2}, null, {"x": 0, "Y": ""}]`},
+		{"tags", arrow.ListOf(arrow.BinaryTypes.String), `[["a"], ["b", "a"], null, [], [null], ["c"]]`},
+		{"nothing", arrow.Null, `[null, null, null, null, null, null]`},
+		{"My Label", types.Int32, `[0, 1, 2, 3, 4, 5]`},
+		{"order", types.Int32, `[0, 1, 2, 3, 4, 5]`},
+		{"ORDER", types.Int32, `[1, 2, 3, 4, 5, 6]`},
+	}
+	var fields []arrow.Field
+	var arrays []arrow.Array
+	for _, column := range columns {
+		values, _, err := array.FromJSON(mem, column.typ, strings.NewReader(column.values))
+		require.NoError(t, err, column.name)
+		defer values.Release()
+		fields, arrays = append(fields, nullable(column.name, column.typ)), append(arrays, values)
+	}
+	batch := array.NewRecordBatch(arrow.NewSchema(fields, nil), arrays, 6)
+	t.Cleanup(batch.Release)
+	return batch
+}
+
+func checkedAllocator(t *testing.T) memory.Allocator {
+	mem := memory.NewCheckedAllocator(memory.NewGoAllocator())
+	t.Cleanup(func() { mem.AssertSize(t, 0) })
+	return mem
+}
+
+// selected spells the numbers of the rows that a filter selects, counting from first.
+func selected(mem memory.Allocator, batch arrow.RecordBatch, first int, filter string) (string, error) {
+	parsed, err := sql.ParseFilter(filter)
+	if err != nil {
+		return "", err
+	}
+	predicate, err := sql.Bind(parsed, batch.Schema())
+	if err != nil {
+		return "", err
+	}
+	mask, err := predicate.Eval(context.Background(), mem, batch)
+	if err != nil {
+		return "", err
+	}
+	defer mask.Release()
+	if mask.Len() != int(batch.NumRows()) || mask.NullN() > 0 {
+		return "", fmt.Errorf("%d rows gave %v", batch.NumRows(), mask)
+	}
+	rows := ""
+	for row := range mask.Len() {
+		if mask.Value(row) {
+			rows += fmt.Sprint(first + row)
+		}
+	}
+	return rows, nil
+}
+
+// asInLance are answers that pylance gives for the sample.
+var asInLance = map[string]string{
+	"ID == 1 -- comment": "1", "`My Label` = 1": "1", "order = 1": "1", "ORDER = 1": "0", "Order = 1": "1",
+	`s = "a%b"`: "0", `"s" = 's'`: "012345", "st.x IS NULL": "124", "st['x'] = 1": "0", "`st`.`Y` = 'a'": "0",
+	"st IS NOT NULL": "0135", "nothing IS NULL": "012345", "nothing = 1": "", "TRUE": "012345", "NOT NULL": "",
+
+	"i > 0.5": "134", "i = 1.0": "1", "i8 < 300": "01234", "u > -1": "01234", "u = 18446744073709551615": "3",
+	"u = 18446744073709551614": "", "u < 18446744073709551616": "01234", "u > i": "23",
+	"g = 0.1": "4", "g * 1 = 0.1": "", "g = 16777217": "3", "f = 1/10": "4", "1/10 = f": "01", "i8 < 100 + 100": "2",
+	"f = 0": "01", "f < 0": "", "f > 1e308": "23", "f = g": "012", "-f > 0": "2", "f IN (0)": "01", "f / 0 > 0": "01234",
+
+	"i / 2 = -3": "2", "i % 2 = -1": "2", "i + 1 < 0": "24", "i8 + 1 < 0": "2", "i8 + i8 < 0": "3", "u - 1 < 0": "0",
+	"u / 2 = 3.5": "4", "u % 2 = 1": "134", "1 + 2 * 3 = 7": "012345", "-id * 2 = -2": "1",
+	"dec = 1.1": "1", "dec = 1.101": "", "dec > -7.251": "01234", "dec < 1e30": "01234", "dec / 3 = 0.366666": "1",
+	"dec + dec = dec * id": "02", "dec IN (1.1, 7)": "13", "dec = DECIMAL(10,2) '1.10'": "1",
+
+	"i IN (1, NULL)": "1", "i NOT IN (1, NULL)": "", "i IN (id, 7)": "013", "i NOT IN (0.5, 7)": "0124",
+	"i NOT BETWEEN NULL AND 0": "134", "id + 1 BETWEEN 1 AND 1 + 1": "01", "b OR NOT b": "0134", "b IS NOT TRUE": "1245",
+	"b > FALSE": "03", "b = b IS NULL": "25", "NOT id = 1 AND id = 2": "2", "i IS DISTINCT FROM 1": "02345",
+
+	`s LIKE 'a\%b'`: "0", `s LIKE 'a\\b'`: "4", `s LIKE '%\b'`: "014", "s LIKE 'stra_e'": "2", "s LIKE '%r__e%'": "2",
+	"s ILIKE 'STRAẞE'": "2", "s ILIKE 'STRASSE'": "", "s ILIKE '_ς'": "3", "ls LIKE 'a_b'": "3", "s LIKE s": "0123",
+	"upper(s) = 'STRASSE'": "2", "lower(ls) = 'οδος'": "4", "s > ls": "0123", "lower(dic) = 'b'": "14",
+	"dic IN ('a', 'c')": "023", "fb = X'6162'": "03", "s || id = 'a%b0'": "0", "substr(s, -1, 3) = 'a'": "04",
+	"NOT regexp_match(s, '^a')": "1235", "NOT regexp_like(s, '^a')": "123", "coalesce(i, 5) = 5": "5",
+
+	"d = DATE '2020-1-1'": "012", "d < TIMESTAMP '2020-01-01 12:00:00'": "0124", "d + 1 = DATE '2020-01-02'": "012",
+	"ts = TIMESTAMP '2020-01-01T13:00:00+01:00'": "1", "ts = TIMESTAMP '2020-01-01 12:00:00.0001'": "1",
+	"tz = TIMESTAMP '2020-01-01 07:00:00'": "1", "tz = TIMESTAMP '2020-01-01 12:00:00Z'": "1", "tz = d": "03",
+	"tz < ts": "01234", "CAST(tz AS DATE) = DATE '2020-01-01'": "123", "ts < now()": "01234",
+	"CAST(tz AS STRING) = '2020-01-01T07:00:00-05:00'": "1", "CAST(g AS STRING) = '16777216.0'": "3",
+	"TRY_CAST(ls AS INT) IS NULL": "2345", "i::DOUBLE > 0.5": "134",
+
+	"array_has(tags, 'a')": "01", "NOT array_has_any(tags, ['c'])": "0134", "NOT array_has_all(tags, ['a', 'b'])": "0345",
+	"tags[-1] = 'a'": "01", "array_length(tags) = 0": "3",
+}
+
+// beyondLance are filters that Lance refuses, with their standard meaning.
+var beyondLance = map[string]string{
+	"d = '2020-01-01'": "012", "ts > '2020-01-01 12:00:00.0001'": "23", "tz = '2020-01-01 07:00'": "1", "i = '7'": "3",
+	"tz < TIMESTAMP '9999-01-01 00:00:00'": "01234", "ts >= TIMESTAMP '2020-01-02' - INTERVAL '12 hours'": "123",
+	"id <> 0 AND 7 / id = 7": "1", "id = 0 OR 7 / id = 7": "01", "s LIKE 'a!%b' ESCAPE '!'": "0", "fb = 'ab'": "03",
+	"st.y = 'a'": "0", `"st"."Y" = 'a'`: "0", "b IS UNKNOWN": "25", "i = +1": "1", "CAST(i AS VARCHAR) = '1'": "1", "NULL": "",
+}
+
+func TestFiltersSelectTheRightRowsFromAnySlice(t *testing.T) {
+	mem := checkedAllocator(t)
+	batch := sample(t, mem)
+	for _, cases := range []map[string]string{asInLance, beyondLance} {
+		for filter, want := range cases {
+			for _, cut := range []int64{0, 1, 3} {
+				got := ""
+				for _, bounds := range [][2]int64{{0, cut}, {cut, batch.NumRows()}} {
+					slice := batch.NewSlice(bounds[0], bounds[1])
+					rows, err := selected(mem, slice, int(bounds[0]), filter)
+					slice.Release()
+					assert.NoError(t, err, filter)
+					got += rows
+				}
+				assert.Equal(t, want, got, "%s, cut at %d", filter, cut)
+			}
+		}
+	}
+}
+
+func TestMistakesNameTheirPosition(t *testing.T) {
+	mem := checkedAllocator(t)
+	batch := sample(t, mem)
+	for filter, want := range map[string]string{
+		"":                      "at position 1: expected a column or a value but found the end",
+		"'é' = s AND tgas = 1":  `at position 13: unknown column "tgas"; did you mean "tags"?`,
+		"`my label` = 1":        `at position 1: unknown column "my label"; did you mean "My Label"?`,
+		"st.xx = 1":             `at position 1: "st" has no field "xx"; did you mean "x"?`,
+		"lowr(s) = 'a'":         `at position 1: unknown function "lowr"; did you mean "lower"?`,
+		"id = 1 LIMIT 1":        `at position 8: expected an operator or the end but found "LIMIT"`,
+		"id = 1; DROP TABLE t":  `at position 9: expected an operator or the end but found "DROP"`,
+		"s = 'open":             "at position 5: this ' is never closed",
+		"(id = 1":               "at position 8: expected ) but found the end",
+		"id IN ()":              "at position 4: IN needs at least one value",
+		"id IN (1, 'x')":        `at position 11: cannot compare column "id" of type int64 with the string "x"`,
+		"s IN ('a', 1)":         `at position 12: cannot compare column "s" of type utf8 with a number`,
+		"id = ?":                "at position 6: a filter cannot have parameters",
+		"id":                    `at position 1: expected a condition but found column "id" of type int64`,
+		"s = 1":                 `at position 5: cannot compare column "s" of type utf8 with a number`,
+		`"id" = 1`:              "put a column name in backticks",
+		"st = 1":                `at position 4: cannot compare column "st" of type struct with a number`,
+		"d = DATE '2021-02-29'": `at position 5: "2021-02-29" is not a date`,
+		"7 / id = 1":            "at position 3: division by zero",
+		"CAST(i AS INT) = 1":    "9223372036854775807 does not fit int32",
+	} {
+		_, err := selected(mem, batch, 0, filter)
+		assert.Equal(t, wire.BadRequest, wire.ReasonOf(err), filter)
+		assert.ErrorContains(t, err, want, filter)
+	}
+}
+
+func TestDepthAndLengthAreBounded(t *testing.T) {
+	const many = 100_000
+	for _, filter := range []string{
+		strings.Repeat("(", many) + "b", strings.Repeat("NOT ", many) + "b", strings.Repeat("- ", many) + "id",
+		"id" + strings.Repeat("+1", many), "b" + strings.Repeat(" IS TRUE", many), strings.Repeat("lower(", many),
+		"id" + strings.Repeat("::INT", many), strings.Repeat("[", many), strings.Repeat(" ", wire.MaxFilterBytes+1),
+	} {
+		_, err := sql.ParseFilter(filter)
+		assert.Equal(t, wire.TooLarge, wire.ReasonOf(err), filter[:20])
+	}
+}
+
+func TestLongFiltersAreNotDeep(t *testing.T) {
+	mem := checkedAllocator(t)
+	batch := sample(t, mem)
+	chain := func(format, separator string, count int) string {
+		terms := make([]string, count)
+		for i := range terms {
+			terms[i] = fmt.Sprintf(format, i+3)
+		}
+		return strings.Join(terms, separator)
+	}
+	// Each level uses its operand twice, so evaluating it twice would never end.
+	nested := strings.Repeat("(", 60) + "id > 2" + strings.Repeat(") BETWEEN TRUE AND TRUE", 60)
+	for filter, want := range map[string]string{
+		"id IN (" + chain("%d", ",", 50_000) + ")": "345",
+		chain("id = %d", " OR ", 10_000):           "345",
+		chain("i <> %d", " AND ", 10_000):          "0124",
+		chain("id + 0 = %d", " OR ", 1_000):        "345",
+		nested:                                     "345",
+	} {
+		rows, err := selected(mem, batch, 0, filter)
+		require.NoError(t, err)
+		assert.Equal(t, want, rows, filter[:20])
+	}
+}
+
+func TestAPredicateNamesItsColumnsAndIsSharedSafely(t *testing.T) {
+	mem := checkedAllocator(t)
+	batch := sample(t, mem)
+	parsed, err := sql.ParseFilter("ST.y <> 'b' AND upper(s) ILIKE 'a%' AND u % 2 = 0 AND st.Y IN ('a', 'c')")
+	require.NoError(t, err)
+	predicate, err := sql.Bind(parsed, batch.Schema())
+	require.NoError(t, err)
+	assert.Equal(t, [][]string{{"st", "Y"}, {"s"}, {"u"}}, predicate.Columns())
+	var group sync.WaitGroup
+	for range 8 {
+		group.Go(func() {
+			if mask, err := predicate.Eval(t.Context(), mem, batch); assert.NoError(t, err) {
+				assert.Equal(t, "[true false false false false false]", mask.String())
+				mask.Release()
+			}
+		})
+	}
+	group.Wait()
+}
+
+func TestAConstantFilterNeedsNoColumns(t *testing.T) {
+	rows, err := selected(checkedAllocator(t), array.NewRecordBatch(arrow.NewSchema(nil, nil), nil, 3), 0, "1 < 2")
+	require.NoError(t, err)
+	assert.Equal(t, "012", rows)
+}
+
+func FuzzFilter(f *testing.F) {
+	for _, cases := range []map[string]string{asInLance, beyondLance} {
+		for filter := range cases {
+			f.Add(filter)
+		}
+	}
+	batch := sample(f, memory.DefaultAllocator)
+	f.Fuzz(func(t *testing.T, filter string) {
+		whole, err := selected(memory.DefaultAllocator, batch, 0, filter)
+		if err != nil {
+			require.Contains(t, []wire.Reason{wire.BadRequest, wire.TooLarge}, wire.ReasonOf(err), err)
+			return
+		}
+		head, err := selected(memory.DefaultAllocator, batch.NewSlice(0, 1), 0, filter)
+		require.NoError(t, err)
+		tail, err := selected(memory.DefaultAllocator, batch.NewSlice(1, 6), 1, filter)
+		require.NoError(t, err)
+		if lower := strings.ToLower(filter); !strings.Contains(lower, "now") && !strings.Contains(lower, "current") {
+			require.Equal(t, whole, head+tail)
+		}
+	})
+}

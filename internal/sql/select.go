@@ -1,0 +1,221 @@
+package sql
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/lance-flight/lance-flight/wire"
+)
+
+// Select is a parsed statement.
+type Select struct {
+	Items         []Item
+	From          *Table // nil if there is none
+	Where         Expr   // nil if there is none, as are Limit and Offset
+	OrderBy       []Order
+	Limit, Offset Expr
+	Parameters    int
+}
+
+// Item is one entry of a select list: *, COUNT(*), COUNT(Expr) or Expr.
+type Item struct {
+	Star  bool
+	Count bool
+	Expr  Expr
+	// Alias is the name after AS. Text is the item as written, which names a column that has no other name.
+	Alias, Text string
+	// Qualifier is the t of t.*.
+	Qualifier []Name
+}
+
+// Table is what a statement reads.
+type Table struct {
+	Path  []Name // [[catalog.]schema.]table
+	Alias string
+	// AsOf is the version number or tag after FOR VERSION AS OF, or nil.
+	AsOf Expr
+}
+
+// Order is one key of ORDER BY.
+type Order struct {
+	Expr                   Expr
+	Descending, NullsFirst bool
+}
+
+// ParseSelect parses a statement in standard SQL, where double quotes and backticks both quote a name. Valid SQL
+// beyond the subset is UNSUPPORTED.
+func ParseSelect(text string) (*Select, error) {
+	p := newParser(text, true)
+	s := &Select{}
+	if p.ahead.kind != tokenEnd && slices.ContainsFunc(otherStatements, p.current.is) {
+		p.fail(unsupported(p.current.position, strings.ToUpper(p.current.text)))
+	}
+	p.expect("SELECT")
+	p.accept("ALL")
+	for more := true; more; more = p.accept(",") {
+		if s.Items = append(s.Items, p.item()); len(s.Items) > wire.MaxColumns {
+			p.fail(wire.Errorf(wire.TooLarge, "a statement selects at most %d columns", wire.MaxColumns))
+		}
+	}
+	if p.accept("FROM") {
+		s.From = p.table()
+	}
+	if p.accept("WHERE") {
+		s.Where = p.expression(0)
+	}
+	if p.accept("ORDER") {
+		s.OrderBy = p.orderBy()
+	}
+	p.window(s)
+	p.finish()
+	if p.err != nil {
+		return nil, p.err
+	}
+	s.Parameters = p.parameters
+	return s, nil
+}
+
+var (
+	otherStatements = []string{
+		"INSERT", "UPDATE", "DELETE", "MERGE", "CREATE", "DROP", "ALTER", "TRUNCATE", "GRANT", "REVOKE", "CALL", "COPY",
+		"SHOW", "DESCRIBE", "EXPLAIN", "SET", "USE", "VALUES", "BEGIN", "START", "COMMIT", "ROLLBACK",
+	}
+	// otherFeatures names what a keyword would start.
+	otherFeatures = map[string]string{
+		"GROUP": "GROUP BY", "HAVING": "HAVING", "DISTINCT": "DISTINCT", "WITH": "WITH", "CASE": "CASE",
+		"JOIN": "a join", "INNER": "a join", "LEFT": "a join", "RIGHT": "a join", "FULL": "a join", "CROSS": "a join",
+		"NATURAL": "a join", "UNION": "UNION", "INTERSECT": "INTERSECT", "EXCEPT": "EXCEPT",
+		"OVER": "a window function", "WINDOW": "a window function", "FILTER": "FILTER", "QUALIFY": "QUALIFY",
+		"SELECT": "a subquery or second statement", "INTO": "SELECT INTO", "TABLESAMPLE": "TABLESAMPLE",
+	}
+	clauses = []string{"FROM", "WHERE", "ORDER", "LIMIT", "OFFSET", "FETCH", "FOR"}
+)
+
+// beyondSubset names the part of SQL that a token starts, if this package lacks it.
+func beyondSubset(t token) string {
+	if t.kind != tokenWord {
+		return ""
+	}
+	return otherFeatures[strings.ToUpper(t.text)]
+}
+
+func startsNoOperand(word token) bool {
+	return slices.ContainsFunc([]string{"SELECT", "FROM", "WHERE", "DISTINCT", "CASE"}, word.is)
+}
+
+func unsupported(at position, feature string) error {
+	return wire.Errorf(wire.Unsupported, "at position %d: %s is not supported. %s", at, feature, Subset)
+}
+
+// Subset ends every refusal of valid SQL.
+const Subset = "Flight SQL here is read-only and runs SELECT on one table, with WHERE, ORDER BY, LIMIT and COUNT; " +
+	"for anything more, use Trino with the lance-flight connector"
+
+func (p *parser) item() Item {
+	if p.accept("*") {
+		return Item{Star: true}
+	}
+	start := p.current.offset
+	item := Item{Expr: p.expression(0)}
+	if column, ok := item.Expr.(*columnExpr); ok && p.accept(".") {
+		p.expect("*")
+		return Item{Star: true, Qualifier: column.path}
+	}
+	if call, ok := item.Expr.(*callExpr); ok && call.name == "count" {
+		item.Count, item.Expr = true, nil
+		if len(call.arguments) > 0 {
+			item.Expr = call.arguments[0]
+		}
+	}
+	if p.err == nil {
+		item.Text = strings.TrimSpace(p.lexer.text[start:p.current.offset])
+	}
+	item.Alias = p.alias()
+	return item
+}
+
+// count parses the rest of COUNT(*) or COUNT(x).
+func (p *parser) count(at position) Expr {
+	var arguments []Expr
+	if !p.accept("*") {
+		arguments = append(arguments, p.expression(0))
+	}
+	p.expect(")")
+	return p.callOf(at, "count", arguments...)
+}
+
+func (p *parser) alias() string {
+	if p.accept("AS") || isName(p.current) && beyondSubset(p.current) == "" && !slices.ContainsFunc(clauses, p.current.is) {
+		return p.name().Text
+	}
+	return ""
+}
+
+func (p *parser) table() *Table {
+	if p.current.is("(") {
+		p.fail(unsupported(p.current.position, "a subquery"))
+	}
+	table := &Table{Path: []Name{p.name()}}
+	for len(table.Path) < 3 && p.accept(".") {
+		table.Path = append(table.Path, p.name())
+	}
+	switch {
+	case p.current.is("("):
+		p.fail(unsupported(p.current.position, "a table function"))
+	case p.current.is("/"), p.current.is("-"):
+		p.fail(p.current.errorf(`a table name with %s needs double quotes, as in "raw/web-images"`, p.current))
+	case p.accept("FOR"):
+		for _, keyword := range []string{"VERSION", "AS", "OF"} {
+			p.expect(keyword)
+		}
+		table.AsOf = p.operand()
+	}
+	table.Alias = p.alias()
+	if p.current.is(",") {
+		p.fail(unsupported(p.current.position, "a join"))
+	}
+	return table
+}
+
+func (p *parser) orderBy() []Order {
+	p.expect("BY")
+	var keys []Order
+	for more := true; more; more = p.accept(",") {
+		key := Order{Expr: p.expression(0)}
+		key.Descending = !p.accept("ASC") && p.accept("DESC")
+		if p.accept("NULLS") {
+			if key.NullsFirst = p.accept("FIRST"); !key.NullsFirst {
+				p.expect("LAST")
+			}
+		}
+		if keys = append(keys, key); len(keys) > wire.MaxColumns {
+			p.fail(wire.Errorf(wire.TooLarge, "ORDER BY takes at most %d keys", wire.MaxColumns))
+		}
+	}
+	return keys
+}
+
+// window parses LIMIT and OFFSET in either order, and the standard's FETCH FIRST n ROWS ONLY.
+func (p *parser) window(s *Select) {
+	acceptRows := func() bool { return p.accept("ROWS") || p.accept("ROW") }
+	for limited := false; ; {
+		switch {
+		case !limited && p.accept("LIMIT"):
+			if limited = true; !p.accept("ALL") {
+				s.Limit = p.expression(0)
+			}
+		case !limited && p.accept("FETCH"):
+			if limited = true; !p.accept("NEXT") {
+				p.expect("FIRST")
+			}
+			s.Limit = p.operand()
+			acceptRows()
+			p.expect("ONLY")
+		case s.Offset == nil && p.accept("OFFSET"):
+			s.Offset = p.expression(0)
+			acceptRows()
+		default:
+			return
+		}
+	}
+}
