@@ -28,18 +28,13 @@ func (l Level) String() string {
 	return "none"
 }
 
-// MarshalText gives the level's name in an auth file.
-func (l Level) MarshalText() ([]byte, error) { return []byte(l.String()), nil }
-
-// UnmarshalText reads "read", "write" or "admin".
-func (l *Level) UnmarshalText(text []byte) error {
+func parseLevel(text string) (Level, error) {
 	for level, name := range levelNames {
-		if name == string(text) {
-			*l = level
-			return nil
+		if name == text {
+			return level, nil
 		}
 	}
-	return fmt.Errorf("level %q is not read, write or admin", text)
+	return 0, fmt.Errorf("%q is not read, write or admin", text)
 }
 
 // Grants maps a scope to what is allowed there. A scope is one dataset's
