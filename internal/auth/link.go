@@ -89,7 +89,7 @@ func (l *Link) marshal() []byte {
 	if l.External {
 		out[1] = 1
 	}
-	for _, number := range [...]int64{l.Offset, l.Length, l.Expires.Unix()} {
+	for _, number := range [...]int64{l.Offset, l.Length, l.Expires.UnixMilli()} {
 		out = binary.AppendVarint(out, number)
 	}
 	for _, text := range l.texts() {
@@ -110,7 +110,7 @@ func unmarshalLink(claims string) (link Link, ok bool) {
 		ok = ok && err == nil && n >= 0
 		return max(n, 0)
 	}
-	link.Offset, link.Length, link.Expires = number(), number(), time.Unix(number(), 0).UTC()
+	link.Offset, link.Length, link.Expires = number(), number(), time.UnixMilli(number()).UTC()
 	for _, text := range link.texts() {
 		size := number()
 		ok = ok && size <= int64(in.Len())

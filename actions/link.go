@@ -1,0 +1,164 @@
+package actions
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/lance-flight/lance-flight/blobstore"
+	"github.com/lance-flight/lance-flight/internal/auth"
+	"github.com/lance-flight/lance-flight/internal/lance"
+	"github.com/lance-flight/lance-flight/wire"
+)
+
+// LinkPath is the path, on the HTTP port, that a link's token follows.
+const LinkPath = "/v1/blobs/"
+
+// A LinkedBlob is what a valid server link opens.
+type LinkedBlob struct {
+	Dataset string
+	Length  int64
+	// ETag is a strong validator, the same for every link to these bytes on every replica.
+	ETag string
+
+	minter *Minter
+	link   auth.Link
+	object blobstore.Object
+}
+
+// OpenLink checks a link's token, and that its blob is still there and still allowed.
+func (m *Minter) OpenLink(ctx context.Context, token string) (*LinkedBlob, error) {
+	link, err := m.keys.verify(ctx, token)
+	if err != nil {
+		return nil, err
+	}
+	if link.Witness != "" {
+		if _, err := m.store.Stat(ctx, folderOf(link.Dataset)+link.Witness); errors.Is(err, blobstore.ErrNotFound) {
+			return nil, wire.Errorf(wire.DatasetNotFound, "this link's dataset has been dropped")
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	blob := &LinkedBlob{Dataset: link.Dataset, Length: link.Length, minter: m, link: link}
+	blob.object = blobstore.Object{Store: m.store, Key: link.Object}
+	if link.External {
+		if blob.object, err = m.externals.Resolve(ctx, link.Object); err != nil {
+			return nil, err
+		}
+	}
+
+	// Ask the store itself: a file that the scheduler holds open stays readable after it is deleted.
+	info, err := blob.object.Store.Stat(ctx, blob.object.Key)
+	if err == nil && link.Length > 0 && link.Length > info.Size-link.Offset {
+		err = blobstore.ErrShort
+	}
+	if err != nil {
+		return nil, blob.classify(ctx, err)
+	}
+	identity := fmt.Appendf(nil, "%d %d %s", link.Offset, link.Length, link.Object)
+	if link.External { // it must not change, but if it does, caches should notice
+		identity = fmt.Appendf(identity, " %d %d", info.Size, info.Modified.UnixNano())
+	}
+	digest := sha256.Sum256(identity)
+	blob.ETag = fmt.Sprintf(`"%x"`, digest[:16])
+	return blob, nil
+}
+
+// ContentType returns the type that the link was minted with, or else that of the
+// blob's first bytes. start holds those that the caller has read already, if any.
+func (b *LinkedBlob) ContentType(ctx context.Context, start []byte) (string, error) {
+	if b.link.ContentType != "" {
+		return b.link.ContentType, nil
+	}
+	if int64(len(start)) >= min(b.Length, SniffBytes) {
+		return sniff(start), nil
+	}
+	contentType, err := b.minter.sniffExtent(ctx, b.extent(0, b.Length))
+	return contentType, b.classify(ctx, err)
+}
+
+// Open streams a range of the blob, which must lie within Length, in flat memory.
+func (b *LinkedBlob) Open(ctx context.Context, offset, length int64) io.ReadCloser {
+	account := b.minter.budget.NewAccount()
+	return &linkReader{
+		stream:   b.minter.scheduler.Stream(ctx, account, b.extent(offset, length)),
+		account:  account,
+		classify: func(err error) error { return b.classify(ctx, err) },
+	}
+}
+
+func (b *LinkedBlob) extent(offset, length int64) blobstore.Extent {
+	return blobstore.Extent{Object: b.object, Offset: b.link.Offset + offset, Length: length}
+}
+
+// classify gives a missing or short object its reason.
+func (b *LinkedBlob) classify(ctx context.Context, err error) error {
+	missing, short := errors.Is(err, blobstore.ErrNotFound), errors.Is(err, blobstore.ErrShort)
+	switch {
+	case !missing && !short:
+		return err
+	case b.link.External:
+		return wire.Errorf(wire.ExternalUnavailable, "this link's external object is missing or too short")
+	case short:
+		return wire.Errorf(wire.Corrupt, "%s ends before this link's blob does", b.link.Object)
+	}
+	if _, err := b.minter.firstFileOrGone(ctx, b.Dataset, lance.VersionsDir); err != nil {
+		return err
+	}
+	return wire.Errorf(wire.VersionNotFound, "this link's bytes have been removed from the dataset")
+}
+
+type linkReader struct {
+	stream   io.ReadCloser
+	account  *blobstore.Account
+	classify func(error) error
+}
+
+func (r *linkReader) Read(p []byte) (int, error) {
+	n, err := r.stream.Read(p)
+	return n, r.classify(err)
+}
+
+// WriteTo hands the scheduler's buffers to w without another copy.
+func (r *linkReader) WriteTo(w io.Writer) (int64, error) {
+	n, err := io.Copy(w, r.stream)
+	return n, r.classify(err)
+}
+
+func (r *linkReader) Close() error {
+	defer r.account.Close()
+	return r.stream.Close()
+}
+
+// A linkMint makes the server links of one request.
+type linkMint struct {
+	*Minter
+	template auth.Link
+	signer   *auth.LinkSigner
+	witness  string
+}
+
+func (l *linkMint) url(ctx context.Context, extent blobstore.Extent) (url string, err error) {
+	if l.signer == nil {
+		if l.signer, err = l.keys.signer(ctx); err != nil {
+			return "", err
+		}
+	}
+	link := l.template
+	link.Object, link.Offset, link.Length = extent.Object.Key, extent.Offset, extent.Length
+	if extent.Object.Store != l.store {
+		link.Object, link.External = extent.Object.URL(), true
+	}
+	if link.External || !strings.HasPrefix(link.Object, folderOf(link.Dataset)) {
+		if l.witness == "" {
+			if l.witness, err = l.findWitness(ctx, link.Dataset); err != nil {
+				return "", err
+			}
+		}
+		link.Witness = l.witness
+	}
+	return l.publicURL + LinkPath + l.signer.Sign(link), nil
+}

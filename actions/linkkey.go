@@ -1,0 +1,137 @@
+package actions
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/lance-flight/lance-flight/blobstore"
+	"github.com/lance-flight/lance-flight/internal/auth"
+	"github.com/lance-flight/lance-flight/wire"
+)
+
+const (
+	// linkKeyPath cannot be part of a dataset, whose names start with a letter or digit.
+	linkKeyPath   = "_flight/signing-key.json"
+	linkKeyFormat = 1
+	// linkKeyRetry is how long a server signs with its own key before it tries the root again.
+	linkKeyRetry = time.Minute
+)
+
+type linkKeyRecord struct {
+	Format int    `json:"format"`
+	Key    string `json:"key"`
+}
+
+// linkKeys holds the secret behind server links. Unless it is given, the first
+// server to mint a link creates it under the root, and the others read it there.
+type linkKeys struct {
+	root   *blobstore.Store
+	logger *slog.Logger
+
+	mu     sync.Mutex
+	shared *auth.LinkSigner
+	// own signs while the root refuses to keep a key. Its links die with this process.
+	own      *auth.LinkSigner
+	ownUntil time.Time
+}
+
+func newSecret() string { return rand.Text() + rand.Text() }
+
+func (k *linkKeys) signer(ctx context.Context) (*auth.LinkSigner, error) {
+	k.mu.Lock()
+	shared, own, ownUntil := k.shared, k.own, k.ownUntil
+	k.mu.Unlock()
+	switch {
+	case shared != nil:
+		return shared, nil
+	case time.Now().Before(ownUntil):
+		return own, nil
+	}
+
+	shared, err := k.load(ctx)
+	if errors.Is(err, blobstore.ErrNotFound) {
+		shared, err = k.create(ctx)
+	}
+	if errors.Is(err, blobstore.ErrDenied) {
+		return k.signAlone(err)
+	}
+	return shared, err
+}
+
+func (k *linkKeys) load(ctx context.Context) (*auth.LinkSigner, error) {
+	data, _, err := k.root.Get(ctx, linkKeyPath)
+	if err != nil {
+		return nil, fmt.Errorf("reading the key for links: %w", err)
+	}
+	var record linkKeyRecord
+	if json.Unmarshal(data, &record) != nil {
+		// The decoder's own message could quote the key.
+		return nil, wire.Errorf(wire.Corrupt, "%s is not JSON; delete it to get a new key", linkKeyPath)
+	}
+	if record.Format > linkKeyFormat {
+		return nil, wire.Errorf(wire.Unsupported, "%s has format %d, from a newer server", linkKeyPath, record.Format)
+	}
+	signer, err := auth.NewLinkSigner([]byte(record.Key))
+	if err != nil {
+		return nil, wire.Errorf(wire.Corrupt, "%s: %w", linkKeyPath, err)
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.shared = signer
+	return signer, nil
+}
+
+// create offers a key, then reads back whichever one won.
+func (k *linkKeys) create(ctx context.Context) (*auth.LinkSigner, error) {
+	data, err := json.Marshal(linkKeyRecord{Format: linkKeyFormat, Key: newSecret()})
+	if err != nil {
+		return nil, err
+	}
+	putErr := k.root.PutIfAbsent(ctx, linkKeyPath, data)
+	signer, err := k.load(ctx)
+	if putErr != nil && errors.Is(err, blobstore.ErrNotFound) {
+		return nil, fmt.Errorf("creating the key for links: %w", putErr)
+	}
+	return signer, err
+}
+
+func (k *linkKeys) signAlone(cause error) (own *auth.LinkSigner, err error) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.own == nil {
+		if k.own, err = auth.NewLinkSigner([]byte(newSecret())); err != nil {
+			return nil, err
+		}
+		k.logger.Warn("the root cannot keep a key, so links work only on this process; set --signing-key-file to share one",
+			"cause", wire.Describe(cause))
+	}
+	k.ownUntil = time.Now().Add(linkKeyRetry)
+	return k.own, nil
+}
+
+// verify never creates the key: whoever sends a link has not shown a token.
+func (k *linkKeys) verify(ctx context.Context, token string) (auth.Link, error) {
+	k.mu.Lock()
+	shared, own := k.shared, k.own
+	k.mu.Unlock()
+	if own != nil {
+		if link, err := own.Verify(token, time.Now()); !errors.Is(err, auth.ErrForeignLink) {
+			return link, err
+		}
+	}
+	if shared == nil {
+		var err error
+		if shared, err = k.load(ctx); errors.Is(err, blobstore.ErrNotFound) || errors.Is(err, blobstore.ErrDenied) {
+			return auth.Link{}, auth.ErrForeignLink
+		} else if err != nil {
+			return auth.Link{}, err
+		}
+	}
+	return shared.Verify(token, time.Now())
+}
