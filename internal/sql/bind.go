@@ -23,8 +23,8 @@ func (b *binder) failf(at position, format string, args ...any) *node {
 	return nullNode(at, arrow.Null)
 }
 
-// condition binds an expression that must be true, false or null. Where direct is set, only AND, OR, NOT and IS lie
-// above it, which is where Lance gives literals the type of the column that they are compared with.
+// condition binds an expression that must be true, false or null. Where direct is set, only AND, OR, NOT and IS TRUE
+// lie above it, which is where Lance gives literals the type of the column that they are compared with.
 func (b *binder) condition(e Expr, direct bool) *node {
 	bound := b.test(e, direct)
 	if f := bound.family(); f != familyBool && f != familyNull {
@@ -42,7 +42,7 @@ func (b *binder) test(e Expr, direct bool) *node {
 	case *isExpr:
 		return b.is(e.position, b.condition(e.operand, direct), e.want)
 	case *isNullExpr:
-		return b.isNull(e.position, b.test(e.operand, direct))
+		return b.isNull(e.position, b.value(e.operand))
 	case *compareExpr:
 		left, right := b.comparands(e.left, e.right, direct)
 		return b.compare(e.position, e.operator, left, right)

@@ -1,6 +1,8 @@
 package sql
 
 import (
+	"slices"
+
 	"github.com/apache/arrow-go/v18/arrow"
 )
 
@@ -85,6 +87,10 @@ func (b *binder) membership(at position, subject *node, items []Expr, direct boo
 			}
 			group := groups.of(value.typ, func() *node { return value })
 			group.others = append(group.others, value)
+		}
+		hasDouble := slices.ContainsFunc(groups, func(group *candidates) bool { return group.typ == float64Type })
+		if f := subject.family(); hasDouble && (f == familyInteger || f == familyFloat) && (!direct || subject.column == nil) {
+			subject = b.cast(subject, float64Type) // Lance finds one type for the whole list
 		}
 		for _, group := range groups {
 			terms = append(terms, b.lookUp(at, subject, group))

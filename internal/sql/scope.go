@@ -1,12 +1,9 @@
 package sql
 
 import (
-	"context"
-	"strconv"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
 )
 
 // Scope is what the names and parameters in a statement's expressions stand for.
@@ -14,8 +11,8 @@ type Scope struct {
 	Schema *arrow.Schema
 	// Qualifiers are the paths by which a column's name may be prefixed, longest first.
 	Qualifiers [][]string
-	// Arguments holds one row with a column for each parameter. While it is nil, every parameter is null.
-	Arguments arrow.RecordBatch
+	// Arguments holds each parameter's value, from Literal. While it is nil, every parameter is null.
+	Arguments []string
 	// Now is the value of now().
 	Now time.Time
 
@@ -83,39 +80,4 @@ func matches(path []Name, qualifier []string) bool {
 		}
 	}
 	return true
-}
-
-// parameter binds a parameter as the literal that would spell its value, so that both select the same rows.
-func (b *binder) parameter(e *parameterExpr) *node {
-	arguments := b.scope.Arguments
-	if arguments == nil {
-		unbound := nullNode(e.position, arrow.Null)
-		unbound.parameter = e
-		return unbound
-	}
-	if e.index >= int(arguments.NumCols()) {
-		return b.failf(e.position, "parameter %d has no value", e.index+1)
-	}
-	argument := array.MakeFromData(borrow(arguments.Column(e.index).Data()))
-	if !familyOf(plainType(argument.DataType())).isOrdered() {
-		return b.failf(e.position, "a parameter cannot be of type %s", describe(argument.DataType()))
-	}
-	value, err := toWorkingType(newFrame(context.Background(), nil, 1), argument)
-	if err != nil {
-		return b.failf(e.position, "parameter %d: %w", e.index+1, err)
-	}
-	bound := constantNode(e.position, value)
-	switch f := bound.family(); {
-	case bound.isNull():
-		return nullNode(e.position, arrow.Null)
-	case f == familyFloat:
-		text := strconv.FormatFloat(floatsOf(value)(0), 'e', -1, 64)
-		bound.literal = &literalExpr{leaf: e.leaf, kind: literalNumber, text: text}
-	case f == familyInteger, f == familyDecimal:
-		text := formatDecimal(decimalsOf(value)(0), asDecimal(bound.typ).GetScale())
-		bound.literal = &literalExpr{leaf: e.leaf, kind: literalNumber, text: text}
-	case f == familyString:
-		bound.literal = &literalExpr{leaf: e.leaf, kind: literalString, text: textsOf(value)(0)}
-	}
-	return bound
 }

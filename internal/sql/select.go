@@ -47,7 +47,7 @@ type Order struct {
 func ParseSelect(text string) (*Select, error) {
 	p := newParser(text, true)
 	s := &Select{}
-	if p.ahead.kind != tokenEnd && slices.ContainsFunc(otherStatements, p.current.is) {
+	if slices.ContainsFunc(otherStatements, p.current.is) {
 		p.fail(unsupported(p.current.position, strings.ToUpper(p.current.text)))
 	}
 	p.expect("SELECT")
@@ -67,6 +67,9 @@ func ParseSelect(text string) (*Select, error) {
 		s.OrderBy = p.orderBy()
 	}
 	p.window(s)
+	if p.current.is(";") && p.ahead.kind == tokenWord {
+		p.fail(unsupported(p.ahead.position, "a second statement"))
+	}
 	p.finish()
 	if p.err != nil {
 		return nil, p.err
@@ -86,7 +89,7 @@ var (
 		"JOIN": "a join", "INNER": "a join", "LEFT": "a join", "RIGHT": "a join", "FULL": "a join", "CROSS": "a join",
 		"NATURAL": "a join", "UNION": "UNION", "INTERSECT": "INTERSECT", "EXCEPT": "EXCEPT",
 		"OVER": "a window function", "WINDOW": "a window function", "FILTER": "FILTER", "QUALIFY": "QUALIFY",
-		"SELECT": "a subquery or second statement", "INTO": "SELECT INTO", "TABLESAMPLE": "TABLESAMPLE",
+		"SELECT": "a subquery", "INTO": "SELECT INTO", "TABLESAMPLE": "TABLESAMPLE",
 	}
 	clauses = []string{"FROM", "WHERE", "ORDER", "LIMIT", "OFFSET", "FETCH", "FOR"}
 )
