@@ -22,7 +22,8 @@ type Driver interface {
 	Delete(ctx context.Context, key string) error
 	DeleteTree(ctx context.Context, dir string) error
 	SweepTemporary(ctx context.Context, dir string, olderThan time.Time) error
-	DirStamp(dir string) (stamp string, settled bool)
+	// StatDir tells when a folder's entries last changed, if the store knows.
+	StatDir(dir string) (Info, bool)
 	Presign(ctx context.Context, key string, ttl time.Duration, contentType string) (string, error)
 	Close() error
 }

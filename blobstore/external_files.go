@@ -113,7 +113,7 @@ func (f *externalFiles) SweepTemporary(context.Context, string, time.Time) error
 	return errExternalsAreReadOnly
 }
 
-func (f *externalFiles) DirStamp(string) (string, bool) { return "", false }
+func (f *externalFiles) StatDir(string) (Info, bool) { return Info{}, false }
 
 func (f *externalFiles) Presign(context.Context, string, time.Duration, string) (string, error) {
 	return "", ErrCannotSign

@@ -81,7 +81,7 @@ func (e *Externals) allow(prefix string, open Opener) error {
 		return err
 	}
 	e.opened = append(e.opened, store)
-	e.buckets = append(e.buckets, bucketPrefix{place, store})
+	e.buckets = append(e.buckets, bucketPrefix{place, New(externalBucket{store.driver})})
 	return nil
 }
 
@@ -127,7 +127,10 @@ func (e *Externals) ResolveBase(_ context.Context, baseURL, name string) (Object
 			return Object{}, errNotAllowed(place)
 		}
 	}
-	if key, inside := resolved.within(e.rootPlace); inside {
+	// No dataset's name starts with an underscore, and the server's own files do.
+	if key, inside := resolved.within(e.rootPlace); inside && strings.HasPrefix(key, "_") {
+		return Object{}, errInsideRoot(place)
+	} else if inside {
 		return Object{e.root, key}, nil
 	}
 	return e.resolve(place)

@@ -13,13 +13,6 @@ import (
 	"github.com/lance-flight/lance-flight/wire"
 )
 
-// A folder's stamp is settled once its last change is safely more than one tick
-// of the file system's clock ago.
-const (
-	fineClockSettles   = 50 * time.Millisecond
-	coarseClockSettles = 3 * time.Second
-)
-
 // local keeps objects as the files of a directory. Every path goes through
 // os.Root, so no symlink leads out.
 type local struct {
@@ -148,18 +141,13 @@ func (l *local) Stat(_ context.Context, key string) (Info, error) {
 	return fileInfo(key, stat), nil
 }
 
-func (l *local) DirStamp(dir string) (string, bool) {
-	// The clock is read first, so a pause between the two cannot age the stamp.
-	now := time.Now()
+func (l *local) StatDir(dir string) (Info, bool) {
 	stat, err := l.root.Stat(dirName(dir))
 	if err != nil {
-		return "", false
+		return Info{}, false
 	}
-	changed, settles := changeTime(stat), fineClockSettles
-	if changed.Nanosecond() == 0 {
-		settles = coarseClockSettles
-	}
-	return fileStamp(stat, changed), now.Sub(changed) > settles
+	changed := changeTime(stat)
+	return Info{Key: dir, Modified: changed, Stamp: fileStamp(stat, changed)}, true
 }
 
 // dirName spells a folder's key as os.Root takes it.

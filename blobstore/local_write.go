@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/lance-flight/lance-flight/wire"
 )
@@ -116,6 +117,8 @@ func (l *local) Copy(ctx context.Context, from, to string) error {
 	defer source.Close()
 	dir, _ := splitKey(to)
 	if err := l.inDir(dir, func() error { return l.root.Link(from, to) }); err == nil {
+		// Cleanups judge an unreferenced file by its age, and a link is as old as its source.
+		_ = l.root.Chtimes(to, time.Time{}, time.Now())
 		return l.classifyWrite(to, l.syncNames(dir))
 	}
 	// Links can run out, or be unable to cross a mount inside the root.

@@ -154,7 +154,7 @@ func (m *memory) remove(start, end int) {
 
 func (m *memory) SweepTemporary(context.Context, string, time.Time) error { return nil }
 
-func (m *memory) DirStamp(string) (string, bool) { return "", false }
+func (m *memory) StatDir(string) (Info, bool) { return Info{}, false }
 
 func (m *memory) Presign(context.Context, string, time.Duration, string) (string, error) {
 	return "", ErrCannotSign

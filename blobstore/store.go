@@ -12,6 +12,13 @@ import (
 // maxGetBytes bounds an object that is read whole: a manifest, an index of row ids.
 const maxGetBytes = 512 << 20
 
+// A folder's stamp is settled once its last change is safely more than one tick
+// of the file system's clock ago.
+const (
+	fineClockSettles   = 50 * time.Millisecond
+	coarseClockSettles = 3 * time.Second
+)
+
 // Store holds objects by key. It is safe for concurrent use.
 type Store struct {
 	driver  Driver
@@ -24,8 +31,7 @@ type Info struct {
 	Key      string
 	Size     int64
 	Modified time.Time
-	// Stamp changes when the object is replaced. Compare stamps from Get and Stat;
-	// a listing may leave it out.
+	// Stamp changes when the object is replaced. Get, Stat and List agree on it.
 	Stamp string
 }
 
@@ -217,11 +223,29 @@ func (s *Store) SweepTemporary(ctx context.Context, dir string, olderThan time.T
 // change again within one tick of the file system's clock. Other stores, and
 // absent folders, are never settled.
 func (s *Store) DirStamp(dir string) (stamp string, settled bool) {
+	// The clock is read first, so a pause before the look cannot age the stamp.
+	now := time.Now()
+	info, ok := s.statDir(dir)
+	settles := fineClockSettles
+	if info.Modified.Nanosecond() == 0 {
+		settles = coarseClockSettles
+	}
+	return info.Stamp, ok && now.Sub(info.Modified) > settles
+}
+
+// DirChanged returns when a local folder last gained or lost an entry, by the
+// file system's clock. It is false for other stores and absent folders.
+func (s *Store) DirChanged(dir string) (time.Time, bool) {
+	info, ok := s.statDir(dir)
+	return info.Modified, ok
+}
+
+func (s *Store) statDir(dir string) (Info, bool) {
 	dir, err := checkDir(dir)
 	if err != nil {
-		return "", false
+		return Info{}, false
 	}
-	return s.driver.DirStamp(dir)
+	return s.driver.StatDir(dir)
 }
 
 // Object names one object of one store. It is comparable.

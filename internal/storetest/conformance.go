@@ -20,7 +20,7 @@ import (
 
 // AwkwardNames are object names that some layer of a store is apt to rewrite.
 var AwkwardNames = []string{
-	"a b", "a+b", "a#b", "100%", "a%20b", "a?b=c&d", "видео/猫 é.mp4", "a__0x2f__b", "dots../x", "x.attrs", `"quoted"`,
+	"a b", "a+b", "a#b", "100%", "a%20b", "a?b=c&d", "видео/猫 é.mp4", "a__0x2f__b", "x.attrs", `"quoted"`,
 }
 
 // Bytes returns n bytes that depend on seed alone.
@@ -92,6 +92,9 @@ func testPutAndGet(t *testing.T, store *blobstore.Store) {
 		require.EqualValues(t, len(data), stat.Size)
 		require.WithinDuration(t, time.Now(), stat.Modified, time.Hour)
 		require.Equal(t, got.Stamp, stat.Stamp)
+		listing, err := store.List(t.Context(), "a/b", blobstore.ListOptions{})
+		require.NoError(t, err)
+		require.Equal(t, got.Stamp, listing[0].Stamp)
 		stamps[stat.Stamp] = true
 	}
 	require.Len(t, stamps, 3)

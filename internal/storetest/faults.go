@@ -71,11 +71,11 @@ func (h *hooked) Traits() blobstore.Traits {
 	return traits
 }
 
-func (h *hooked) DirStamp(dir string) (string, bool) {
+func (h *hooked) StatDir(dir string) (blobstore.Info, bool) {
 	if h.remote {
-		return "", false
+		return blobstore.Info{}, false
 	}
-	return h.Driver.DirStamp(dir)
+	return h.Driver.StatDir(dir)
 }
 
 // through passes a call that has a result through the hook.
