@@ -95,7 +95,7 @@ func TestABadAuthFileIsExplainedWithoutItsSecrets(t *testing.T) {
 	for problem, entries := range map[string]string{
 		"64 hex digits":           `{"name": "a", "sha256": "lf_SECRET"}`,
 		`"token"`:                 `{"name": "a", "token": "lf_SECRET"}`,
-		"tokens[0]":               `"lf_SECRET"`,
+		"entry 0":                 `"lf_SECRET"`,
 		`no "name"`:               `{"sha256": "` + sum + `"}`,
 		"not read, write or":      `{"name": "a", "sha256": "` + sum + `", "grants": {"*": "root"}}`,
 		`grant "raw/*" is not a `: `{"name": "a", "sha256": "` + sum + `", "grants": {"raw/*": "read"}}`,
@@ -106,6 +106,9 @@ func TestABadAuthFileIsExplainedWithoutItsSecrets(t *testing.T) {
 		require.ErrorContains(t, err, problem)
 		require.NotContains(t, err.Error(), "SECRET")
 	}
+	_, err := ParseFile([]byte("lf_SECRET"))
+	require.ErrorContains(t, err, "must be a JSON object")
+	require.NotContains(t, err.Error(), "SECRET")
 }
 
 func TestRedactHidesWhatGrantsAccess(t *testing.T) {

@@ -43,7 +43,10 @@ func ParseFile(data []byte) (File, error) {
 func parseFile(data []byte) (File, map[digest]Caller, error) {
 	var file File
 	if err := wire.Decode(data, &file); err != nil {
-		return File{}, nil, errors.New(wire.Classify(err).Message)
+		// What the decoder found may be a token, pasted where it does not belong.
+		problem, _, _ := strings.Cut(wire.Classify(err).Message, ", found ")
+		problem, _, _ = strings.Cut(problem, ", not ")
+		return File{}, nil, errors.New(problem)
 	}
 	// An editor that truncates before it writes must not revoke every token meanwhile.
 	if file.Tokens == nil {
