@@ -76,7 +76,7 @@ func (e *Externals) allow(prefix string, open Opener) error {
 	if settings == "" && place.service() == e.rootPlace.service() {
 		settings = e.root.traits.Settings
 	}
-	store, err := open(context.Background(), strings.TrimSuffix(place.service()+"://"+place.host+"?"+settings, "?"))
+	store, err := open(context.Background(), strings.TrimSuffix(place.scheme+"://"+place.host+"?"+settings, "?"))
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,241 @@
+package cloud
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/streaming"
+	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
+	azblob "github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blob"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blockblob"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/sas"
+	"gocloud.dev/blob"
+	"gocloud.dev/blob/azureblob"
+
+	"github.com/lance-flight/lance-flight/blobstore"
+)
+
+type azureService struct {
+	cdk       *blob.Bucket
+	client    *container.Client
+	name      string
+	sharedKey *azblob.SharedKeyCredential // nil with other credentials, which cannot sign
+	publicURL string                      // of the container
+}
+
+func openAzure(ctx context.Context, a address, t *transport) (service, error) {
+	s := &azureService{name: a.bucket}
+	options := &container.ClientOptions{ClientOptions: azcore.ClientOptions{
+		Transport: t.client(nil), Retry: policy.RetryOptions{MaxRetries: -1}, PerCallPolicies: []policy.Policy{undoEscapes{}},
+	}}
+	cdk := azureblob.URLOpener{ServiceURLOptions: *azureblob.NewDefaultServiceURLOptions()}
+	account := cmp.Or(a.settings.Get("storage_account"), cdk.ServiceURLOptions.AccountName)
+	token := cdk.ServiceURLOptions.SASToken
+	connection := cmp.Or(os.Getenv("AZURE_STORAGE_CONNECTION_STRING"), os.Getenv("AZURE_STORAGEBLOB_CONNECTIONSTRING"))
+	endpoint := a.take("endpoint")
+	if endpoint != "" {
+		if _, err := parseEndpoint("endpoint", endpoint); err != nil {
+			return nil, err
+		}
+		endpoint = strings.TrimSuffix(endpoint+"?"+token, "?")
+	}
+	if endpoint != "" || connection != "" && len(a.settings) == 0 {
+		// Go CDK's address is not used then, and it would refuse plain HTTP beyond loopback.
+		cdk.ServiceURLOptions = azureblob.ServiceURLOptions{AccountName: cmp.Or(account, "none"), SASToken: token}
+	}
+	cdk.MakeClient = func(serviceURL azureblob.ServiceURL, _ azureblob.ContainerName) (_ *container.Client, err error) {
+		s.client, err = s.connect(cmp.Or(endpoint, string(serviceURL)), account, token, connection, options)
+		return s.client, err
+	}
+	var err error
+	if s.cdk, err = cdk.OpenBucketURL(ctx, &url.URL{Host: a.bucket, RawQuery: a.settings.Encode()}); err != nil {
+		return nil, err
+	}
+	s.publicURL, _, _ = strings.Cut(s.client.URL(), "?")
+	if a.public != nil {
+		s.publicURL = a.public.JoinPath(a.bucket).String()
+	}
+	return s, nil
+}
+
+// connect tries the kinds of credential in Go CDK's order.
+func (s *azureService) connect(serviceURL, account, token, connection string, options *container.ClientOptions) (*container.Client, error) {
+	containerURL, err := url.JoinPath(serviceURL, s.name)
+	if err != nil {
+		return nil, errors.New("the account's URL is malformed")
+	}
+	switch key := os.Getenv("AZURE_STORAGE_KEY"); {
+	case account != "" && key != "":
+		if s.sharedKey, err = azblob.NewSharedKeyCredential(account, key); err != nil {
+			return nil, fmt.Errorf("AZURE_STORAGE_KEY: %w", err)
+		}
+		return container.NewClientWithSharedKeyCredential(containerURL, s.sharedKey, options)
+	case token != "":
+		return container.NewClientWithNoCredential(containerURL, options)
+	case connection != "":
+		if key := connectionField(connection, "AccountKey"); key != "" {
+			s.sharedKey, _ = azblob.NewSharedKeyCredential(connectionField(connection, "AccountName"), key)
+		}
+		return container.NewClientFromConnectionString(connection, s.name, options)
+	}
+	credential, err := azidentity.NewDefaultAzureCredential(nil)
+	if err != nil {
+		return nil, err
+	}
+	return container.NewClient(containerURL, credential, options)
+}
+
+func connectionField(connection, name string) string {
+	for field := range strings.SplitSeq(connection, ";") {
+		if value, ok := strings.CutPrefix(field, name+"="); ok {
+			return value
+		}
+	}
+	return ""
+}
+
+// Go CDK writes # % ? and " in Azure names as, for one, __0x23__, so that no other
+// program would find such an object, nor we theirs. undoEscapes decodes that in
+// each request, and bucketKey keeps a name that looks escaped from being decoded.
+type undoEscapes struct{}
+
+var cdkEscape = regexp.MustCompile(`__0x[0-7]?[0-9a-f]__`)
+
+func (s *azureService) bucketKey(name string) string {
+	return strings.ReplaceAll(name, "0x", "__0x30__x")
+}
+
+func decodeEscapes(s string) string {
+	return cdkEscape.ReplaceAllStringFunc(s, func(escape string) string {
+		code, _ := strconv.ParseUint(escape[len("__0x"):len(escape)-len("__")], 16, 8)
+		return string(rune(code))
+	})
+}
+
+func (undoEscapes) Do(request *policy.Request) (*http.Response, error) {
+	raw := request.Raw()
+	raw.URL.Path, raw.URL.RawPath = decodeEscapes(raw.URL.Path), ""
+	if query := raw.URL.Query(); query.Has("prefix") {
+		query.Set("prefix", decodeEscapes(query.Get("prefix")))
+		raw.URL.RawQuery = strings.ReplaceAll(query.Encode(), "+", "%20")
+	}
+	// The SDK sets this header in lower case, past Header's methods.
+	for i, source := range raw.Header["x-ms-copy-source"] { //nolint:staticcheck
+		if u, err := url.Parse(source); err == nil {
+			u.Path, u.RawPath = decodeEscapes(u.Path), ""
+			raw.Header["x-ms-copy-source"][i] = u.String() //nolint:staticcheck
+		}
+	}
+	return request.Next()
+}
+
+func (s *azureService) bucket() *blob.Bucket { return s.cdk }
+
+func valueOf[T any](pointer *T) (value T) {
+	if pointer != nil {
+		value = *pointer
+	}
+	return value
+}
+
+func (s *azureService) describe(as func(any) bool) (name, stamp string) {
+	if entry := (container.BlobItem{}); as(&entry) {
+		return valueOf(entry.Name), string(valueOf(valueOf(entry.Properties).ETag))
+	}
+	if folder := (container.BlobPrefix{}); as(&folder) {
+		return valueOf(folder.Name), ""
+	}
+	if properties := (azblob.GetPropertiesResponse{}); as(&properties) {
+		return "", string(valueOf(properties.ETag))
+	}
+	var download azblob.DownloadStreamResponse
+	as(&download)
+	return "", string(valueOf(download.ETag))
+}
+
+func (s *azureService) status(err error) (code int, name string) {
+	if answer, ok := errors.AsType[*azcore.ResponseError](err); ok {
+		return answer.StatusCode, answer.ErrorCode
+	}
+	return 0, ""
+}
+
+var azureHeaders = &azblob.HTTPHeaders{BlobContentType: new(contentType)}
+
+func (s *azureService) put(ctx context.Context, name string, body *io.SectionReader, ifAbsent bool) error {
+	options := &blockblob.UploadOptions{HTTPHeaders: azureHeaders}
+	if ifAbsent {
+		options.AccessConditions = &azblob.AccessConditions{
+			ModifiedAccessConditions: &azblob.ModifiedAccessConditions{IfNoneMatch: new(azcore.ETagAny)},
+		}
+	}
+	_, err := s.client.NewBlockBlobClient(s.bucketKey(name)).Upload(ctx, streaming.NopCloser(body), options)
+	return err
+}
+
+func (s *azureService) copy(ctx context.Context, from, to string) error {
+	return s.cdk.Copy(ctx, s.bucketKey(to), s.bucketKey(from), nil)
+}
+
+func (s *azureService) remove(ctx context.Context, name string) error {
+	return s.cdk.Delete(ctx, s.bucketKey(name))
+}
+
+func (s *azureService) presign(_ context.Context, name string, ttl time.Duration, contentType string) (string, error) {
+	if s.sharedKey == nil {
+		return "", blobstore.ErrCannotSign
+	}
+	// With no start time, the URL works whatever the store's clock says.
+	signature, err := sas.BlobSignatureValues{
+		ExpiryTime: time.Now().UTC().Add(ttl), Permissions: (&sas.BlobPermissions{Read: true}).String(),
+		ContainerName: s.name, BlobName: name, ContentType: contentType,
+	}.SignWithSharedKey(s.sharedKey)
+	if err != nil {
+		return "", err
+	}
+	return s.publicURL + "/" + escapeName(name) + "?" + signature.Encode(), nil
+}
+
+func (s *azureService) beginUpload(_ context.Context, name string) (upload, error) {
+	return azureUpload{s.client.NewBlockBlobClient(s.bucketKey(name))}, nil
+}
+
+// azureUpload is a block blob, which does not exist until its blocks are committed.
+type azureUpload struct{ client *blockblob.Client }
+
+func blockID(number int) string {
+	return base64.StdEncoding.EncodeToString(fmt.Appendf(nil, "%09d", number))
+}
+
+func (u azureUpload) concurrency() int { return partConcurrency }
+
+func (u azureUpload) sendPart(ctx context.Context, number int, _ int64, body *io.SectionReader) error {
+	_, err := u.client.StageBlock(ctx, blockID(number), streaming.NopCloser(body), nil)
+	return err
+}
+
+func (u azureUpload) complete(ctx context.Context, parts int, _ int64) error {
+	ids := make([]string, parts)
+	for i := range ids {
+		ids[i] = blockID(i + 1)
+	}
+	_, err := u.client.CommitBlockList(ctx, ids, &blockblob.CommitBlockListOptions{HTTPHeaders: azureHeaders})
+	return err
+}
+
+// abort has nothing to ask: Azure drops uncommitted blocks after a week.
+func (u azureUpload) abort(context.Context) error { return nil }

@@ -1,0 +1,249 @@
+package cloud
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"cloud.google.com/go/storage"
+	"gocloud.dev/blob"
+	"gocloud.dev/blob/gcsblob"
+	"gocloud.dev/gcp"
+	"google.golang.org/api/googleapi"
+	"google.golang.org/api/option"
+
+	"github.com/lance-flight/lance-flight/blobstore"
+)
+
+// signingRest is how long after a failure GCS is not asked to sign again. Without a
+// private key each signature is a call to IAM, which the credentials may not allow.
+const signingRest = time.Minute
+
+type gcsService struct {
+	cdk       *blob.Bucket
+	handle    *storage.BucketHandle
+	http      *http.Client
+	uploadURL string
+
+	signing       *storage.SignedURLOptions // nil where nothing can sign
+	signingFailed atomic.Int64              // Unix nanoseconds
+}
+
+func openGCS(ctx context.Context, a address, t *transport) (service, error) {
+	signing := &storage.SignedURLOptions{Scheme: storage.SigningSchemeV4, Method: http.MethodGet, GoogleAccessID: a.take("access_id")}
+	anonymous, err := strconv.ParseBool(cmp.Or(a.take("anonymous"), "false"))
+	if err != nil {
+		return nil, errors.New("anonymous must be true or false")
+	}
+	if path := a.take("private_key_path"); path != "" {
+		if signing.PrivateKey, err = os.ReadFile(path); err != nil {
+			return nil, err
+		}
+	}
+	for name := range a.settings {
+		return nil, fmt.Errorf("unknown query parameter %q", name)
+	}
+	endpoint := &url.URL{Scheme: "https", Host: "storage.googleapis.com"}
+	if emulator := os.Getenv("STORAGE_EMULATOR_HOST"); emulator != "" {
+		if !strings.Contains(emulator, "://") {
+			emulator = "http://" + emulator
+		}
+		if endpoint, err = parseEndpoint("STORAGE_EMULATOR_HOST", emulator); err != nil {
+			return nil, err
+		}
+		anonymous = true
+	}
+	public := cmp.Or(a.public, endpoint)
+	signing.Hostname, signing.Insecure = public.Host, public.Scheme == "http"
+	s := &gcsService{
+		signing:   signing,
+		uploadURL: fmt.Sprintf("%s://%s/upload/storage/v1/b/%s/o", endpoint.Scheme, endpoint.Host, url.PathEscape(a.bucket)),
+	}
+	if anonymous && signing.PrivateKey == nil {
+		s.signing = nil
+	}
+	// Credentials are refreshed under this context for as long as the store is open.
+	return s, s.connect(context.WithoutCancel(ctx), a.bucket, t, anonymous)
+}
+
+func (s *gcsService) connect(ctx context.Context, bucket string, t *transport, anonymous bool) error {
+	options := []option.ClientOption{storage.WithJSONReads()}
+	if anonymous {
+		s.http, options = t.client(nil), append(options, option.WithoutAuthentication())
+	} else {
+		credentials, err := gcp.DefaultCredentials(ctx)
+		if err != nil {
+			return err
+		}
+		authorized, err := gcp.NewHTTPClient(t, gcp.CredentialsTokenSource(credentials))
+		if err != nil {
+			return err
+		}
+		s.http = t.client(authorized.Transport)
+	}
+	client, err := storage.NewClient(ctx, append(options, option.WithHTTPClient(s.http))...)
+	if err != nil {
+		return err
+	}
+	client.SetRetry(storage.WithPolicy(storage.RetryNever))
+	s.handle = client.Bucket(bucket)
+	s.cdk, err = gcsblob.OpenBucket(ctx, nil, bucket, &gcsblob.Options{Client: client})
+	return err
+}
+
+func (s *gcsService) bucket() *blob.Bucket { return s.cdk }
+
+func (s *gcsService) bucketKey(name string) string { return name }
+
+func (s *gcsService) describe(as func(any) bool) (name, stamp string) {
+	var attributes storage.ObjectAttrs
+	if reader := (*storage.Reader)(nil); !as(&attributes) && as(&reader) {
+		attributes.Generation = reader.Attrs.Generation
+	}
+	return cmp.Or(attributes.Name, attributes.Prefix), strconv.FormatInt(attributes.Generation, 10)
+}
+
+func (s *gcsService) status(err error) (code int, name string) {
+	if errors.Is(err, storage.ErrObjectNotExist) || errors.Is(err, storage.ErrBucketNotExist) {
+		return http.StatusNotFound, ""
+	}
+	if answer, ok := errors.AsType[*googleapi.Error](err); ok {
+		if len(answer.Errors) > 0 {
+			name = answer.Errors[0].Reason
+		}
+		return answer.Code, name
+	}
+	return 0, ""
+}
+
+func (s *gcsService) put(ctx context.Context, name string, body *io.SectionReader, ifAbsent bool) error {
+	// A negative size turns the writer's 16 MiB buffer off.
+	return s.cdk.Upload(ctx, name, body, &blob.WriterOptions{ContentType: contentType, IfNotExist: ifAbsent, BufferSize: -1})
+}
+
+func (s *gcsService) copy(ctx context.Context, from, to string) error {
+	return s.cdk.Copy(ctx, to, from, nil)
+}
+
+func (s *gcsService) remove(ctx context.Context, name string) error { return s.cdk.Delete(ctx, name) }
+
+func (s *gcsService) presign(_ context.Context, name string, ttl time.Duration, contentType string) (string, error) {
+	if s.signing == nil || time.Since(time.Unix(0, s.signingFailed.Load())) < signingRest {
+		return "", blobstore.ErrCannotSign
+	}
+	options := *s.signing
+	// The SDK reads the clock again, and rounds what is left down.
+	options.Expires = time.Now().Add(ttl + time.Second/2)
+	if contentType != "" {
+		options.QueryParameters = url.Values{"response-content-type": {contentType}}
+	}
+	signed, err := s.handle.SignedURL(name, &options)
+	if err != nil {
+		s.signingFailed.Store(time.Now().UnixNano())
+		return "", fmt.Errorf("%w: %w", blobstore.ErrCannotSign, err)
+	}
+	return signed, nil
+}
+
+// exchange sends one request of a resumable upload. The SDK's writer would hold a
+// buffer of its own for each upload, and retry by its own rules.
+func (s *gcsService) exchange(ctx context.Context, method, to, contentRange string, body *io.SectionReader) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, method, to, http.NoBody)
+	if err != nil {
+		return nil, err
+	}
+	if body != nil {
+		request.Body, request.ContentLength = io.NopCloser(body), body.Size()
+	}
+	if contentRange != "" {
+		request.Header.Set("Content-Range", contentRange)
+	}
+	request.Header.Set("X-Upload-Content-Type", contentType)
+	response, err := s.http.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusPermanentRedirect { // "resume incomplete"
+		err = googleapi.CheckResponse(response)
+	}
+	_, _ = io.Copy(io.Discard, response.Body)
+	return response, err
+}
+
+func (s *gcsService) beginUpload(ctx context.Context, name string) (upload, error) {
+	query := url.Values{"uploadType": {"resumable"}, "name": {name}}
+	response, err := s.exchange(ctx, http.MethodPost, s.uploadURL+"?"+query.Encode(), "", nil)
+	if err != nil {
+		return nil, err
+	}
+	return &gcsUpload{service: s, session: response.Header.Get("Location")}, nil
+}
+
+// gcsUpload is a resumable upload, which takes its parts in order.
+type gcsUpload struct {
+	service  *gcsService
+	session  string
+	kept     int64 // bytes that the store has confirmed
+	finished bool
+}
+
+// gcsQuantum is what every part but the last is a multiple of.
+const gcsQuantum = 256 << 10
+
+func (u *gcsUpload) concurrency() int { return 1 }
+
+func (u *gcsUpload) sendPart(ctx context.Context, _ int, offset int64, body *io.SectionReader) error {
+	end, total := offset+body.Size(), "*"
+	if body.Size()%gcsQuantum != 0 {
+		total = strconv.FormatInt(end, 10)
+	}
+	from := min(max(u.kept, offset), end-1)
+	rest := io.NewSectionReader(body, from-offset, end-from)
+	if err := u.send(ctx, fmt.Sprintf("bytes %d-%d/%s", from, end-1, total), rest); err != nil || u.finished || u.kept >= end {
+		return err
+	}
+	if u.kept > from {
+		return errResumed
+	}
+	return errors.New("it kept none of a part")
+}
+
+func (u *gcsUpload) send(ctx context.Context, contentRange string, body *io.SectionReader) error {
+	response, err := u.service.exchange(ctx, http.MethodPut, u.session, contentRange, body)
+	if err != nil {
+		return err
+	}
+	u.finished = response.StatusCode != http.StatusPermanentRedirect
+	if last, err := strconv.ParseInt(strings.TrimPrefix(response.Header.Get("Range"), "bytes=0-"), 10, 64); err == nil {
+		u.kept = last + 1
+	}
+	return nil
+}
+
+func (u *gcsUpload) complete(ctx context.Context, _ int, size int64) error {
+	if u.finished {
+		return nil
+	}
+	if err := u.send(ctx, fmt.Sprintf("bytes */%d", size), nil); err != nil || u.finished {
+		return err
+	}
+	return errors.New("it left a whole upload unfinished")
+}
+
+func (u *gcsUpload) abort(ctx context.Context) error {
+	if u.finished {
+		return nil
+	}
+	_, err := u.service.exchange(ctx, http.MethodDelete, u.session, "", nil)
+	return err
+}

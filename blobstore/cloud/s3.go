@@ -1,0 +1,253 @@
+package cloud
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/url"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+	"github.com/aws/smithy-go"
+	"github.com/aws/smithy-go/logging"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
+	"gocloud.dev/blob"
+	"gocloud.dev/blob/s3blob"
+
+	"github.com/lance-flight/lance-flight/blobstore"
+)
+
+type s3Service struct {
+	cdk     *blob.Bucket
+	client  *s3.Client
+	signer  *s3.PresignClient // nil for anonymous access
+	name    *string
+	sse     types.ServerSideEncryption
+	kmsKey  *string
+	summing types.ChecksumAlgorithm // of parts; empty if they go without
+}
+
+func openS3(ctx context.Context, a address, t *transport) (service, error) {
+	if endpoint := a.settings.Get("endpoint"); endpoint != "" {
+		if _, err := parseEndpoint("endpoint", endpoint); err != nil {
+			return nil, err
+		}
+	}
+	// Left on, this asks for checksums that a ranged read never gets, also in presigned URLs.
+	if !a.settings.Has("response_checksum_validation") && os.Getenv("AWS_RESPONSE_CHECKSUM_VALIDATION") == "" {
+		a.settings.Set("response_checksum_validation", "when_required")
+	}
+	client, cdkOptions, err := newS3Client(ctx, a, t)
+	if err != nil {
+		return nil, err
+	}
+	s := &s3Service{client: client, name: &a.bucket, sse: cdkOptions.EncryptionType}
+	if cdkOptions.KMSEncryptionID != "" {
+		s.kmsKey = &cdkOptions.KMSEncryptionID
+	}
+	if client.Options().RequestChecksumCalculation == aws.RequestChecksumCalculationWhenSupported {
+		s.summing = types.ChecksumAlgorithmCrc32
+	}
+	if s.cdk, err = s3blob.OpenBucket(ctx, client, a.bucket, cdkOptions); err != nil {
+		return nil, err
+	}
+	if a.public != nil {
+		// The host is part of what is signed, so it takes a client of its own.
+		a.settings.Set("endpoint", a.public.String())
+		if client, _, err = newS3Client(ctx, a, t); err != nil {
+			return nil, err
+		}
+	}
+	if credentials := client.Options().Credentials; credentials != nil && !aws.IsCredentialsProvider(credentials, aws.AnonymousCredentials{}) {
+		s.signer = s3.NewPresignClient(client)
+	}
+	return s, nil
+}
+
+// newS3Client returns the client that Go CDK makes of the settings, on our pool.
+func newS3Client(ctx context.Context, a address, t *transport) (*s3.Client, *s3blob.Options, error) {
+	var cdk s3blob.URLOpener
+	bucket, err := cdk.OpenBucketURL(ctx, &url.URL{Scheme: s3blob.Scheme, Host: a.bucket, RawQuery: a.settings.Encode()})
+	if err != nil {
+		return nil, nil, cmp.Or(errors.Unwrap(err), err)
+	}
+	defer bucket.Close()
+	var client *s3.Client
+	bucket.As(&client)
+	return s3.New(client.Options(), func(o *s3.Options) {
+		if stock, ok := o.HTTPClient.(*awshttp.BuildableClient); ok {
+			t.trust(stock.GetTransport().TLSClientConfig) // from AWS_CA_BUNDLE
+		}
+		o.HTTPClient, o.Retryer, o.RetryMaxAttempts = t.client(nil), aws.NopRetryer{}, 0
+		o.Region = cmp.Or(o.Region, "us-east-1")
+		o.Logger, o.ContinueHeaderThresholdBytes = logging.Nop{}, -1
+	}), &cdk.Options, nil
+}
+
+// unsignedBody spares a SHA-256 pass over each body on plain HTTP, as the SDK does on HTTPS.
+func unsignedBody(o *s3.Options) {
+	o.APIOptions = append(o.APIOptions, v4.SwapComputePayloadSHA256ForUnsignedPayloadMiddleware)
+}
+
+func (s *s3Service) bucket() *blob.Bucket { return s.cdk }
+
+func (s *s3Service) bucketKey(name string) string { return name }
+
+func (s *s3Service) describe(as func(any) bool) (name, stamp string) {
+	if entry := (types.Object{}); as(&entry) {
+		return aws.ToString(entry.Key), aws.ToString(entry.ETag)
+	}
+	if folder := (types.CommonPrefix{}); as(&folder) {
+		return aws.ToString(folder.Prefix), ""
+	}
+	if head := (s3.HeadObjectOutput{}); as(&head) {
+		return "", aws.ToString(head.ETag)
+	}
+	var get s3.GetObjectOutput
+	as(&get)
+	return "", aws.ToString(get.ETag)
+}
+
+func (s *s3Service) status(err error) (code int, name string) {
+	if response, ok := errors.AsType[*smithyhttp.ResponseError](err); ok {
+		code = response.HTTPStatusCode()
+	}
+	if answer, ok := errors.AsType[smithy.APIError](err); ok {
+		name = answer.ErrorCode()
+	}
+	return code, name
+}
+
+func (s *s3Service) put(ctx context.Context, name string, body *io.SectionReader, ifAbsent bool) error {
+	input := &s3.PutObjectInput{
+		Bucket: s.name, Key: &name, Body: body, ContentLength: new(body.Size()), ContentType: new(contentType),
+		ServerSideEncryption: s.sse, SSEKMSKeyId: s.kmsKey,
+	}
+	if ifAbsent {
+		input.IfNoneMatch = new("*")
+	}
+	_, err := s.client.PutObject(ctx, input, unsignedBody)
+	return err
+}
+
+func (s *s3Service) copySource(name string) *string { return new(*s.name + "/" + escapeName(name)) }
+
+func (s *s3Service) copy(ctx context.Context, from, to string) error {
+	_, err := s.client.CopyObject(ctx, &s3.CopyObjectInput{
+		Bucket: s.name, Key: &to, CopySource: s.copySource(from), ServerSideEncryption: s.sse, SSEKMSKeyId: s.kmsKey,
+	})
+	return err
+}
+
+func (s *s3Service) remove(ctx context.Context, name string) error {
+	_, err := s.client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: s.name, Key: &name})
+	return err
+}
+
+func (s *s3Service) presign(ctx context.Context, name string, ttl time.Duration, contentType string) (string, error) {
+	if s.signer == nil {
+		return "", blobstore.ErrCannotSign
+	}
+	input := &s3.GetObjectInput{Bucket: s.name, Key: &name}
+	if contentType != "" {
+		input.ResponseContentType = &contentType
+	}
+	request, err := s.signer.PresignGetObject(ctx, input, s3.WithPresignExpires(ttl))
+	if err != nil {
+		return "", err
+	}
+	return request.URL, nil
+}
+
+func (s *s3Service) beginUpload(ctx context.Context, name string) (upload, error) {
+	begun, err := s.client.CreateMultipartUpload(ctx, &s3.CreateMultipartUploadInput{
+		Bucket: s.name, Key: &name, ContentType: new(contentType), ChecksumAlgorithm: s.summing,
+		ServerSideEncryption: s.sse, SSEKMSKeyId: s.kmsKey,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &s3Upload{service: s, key: &name, id: begun.UploadId}, nil
+}
+
+func (s *s3Service) staleUploads(ctx context.Context, prefix string, olderThan time.Time, marker uploadMarker) (stale []upload, next uploadMarker, err error) {
+	page, err := s.client.ListMultipartUploads(ctx, &s3.ListMultipartUploadsInput{
+		Bucket: s.name, Prefix: &prefix, KeyMarker: marker.name, UploadIdMarker: marker.id,
+	})
+	if err != nil {
+		return nil, next, err
+	}
+	for _, u := range page.Uploads {
+		if u.Initiated != nil && u.Initiated.Before(olderThan) {
+			stale = append(stale, &s3Upload{service: s, key: u.Key, id: u.UploadId})
+		}
+	}
+	if aws.ToBool(page.IsTruncated) {
+		next = uploadMarker{page.NextKeyMarker, page.NextUploadIdMarker}
+	}
+	return stale, next, nil
+}
+
+func (s *s3Service) copyPart(ctx context.Context, to upload, number int, from string, offset, length int64) error {
+	u := to.(*s3Upload)
+	copied, err := s.client.UploadPartCopy(ctx, &s3.UploadPartCopyInput{
+		Bucket: s.name, Key: u.key, UploadId: u.id, PartNumber: new(int32(number)),
+		CopySource: s.copySource(from), CopySourceRange: new(fmt.Sprintf("bytes=%d-%d", offset, offset+length-1)),
+	})
+	if err != nil {
+		return err
+	}
+	result := cmp.Or(copied.CopyPartResult, &types.CopyPartResult{})
+	u.note(number, result.ETag, result.ChecksumCRC32)
+	return nil
+}
+
+type s3Upload struct {
+	service *s3Service
+	key, id *string
+
+	mu    sync.Mutex
+	parts []types.CompletedPart
+}
+
+func (u *s3Upload) concurrency() int { return partConcurrency }
+
+func (u *s3Upload) note(number int, etag, checksum *string) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	for len(u.parts) < number {
+		u.parts = append(u.parts, types.CompletedPart{})
+	}
+	u.parts[number-1] = types.CompletedPart{PartNumber: new(int32(number)), ETag: etag, ChecksumCRC32: checksum}
+}
+
+func (u *s3Upload) sendPart(ctx context.Context, number int, _ int64, body *io.SectionReader) error {
+	sent, err := u.service.client.UploadPart(ctx, &s3.UploadPartInput{
+		Bucket: u.service.name, Key: u.key, UploadId: u.id, PartNumber: new(int32(number)),
+		Body: body, ContentLength: new(body.Size()), ChecksumAlgorithm: u.service.summing,
+	}, unsignedBody)
+	if err == nil {
+		u.note(number, sent.ETag, sent.ChecksumCRC32)
+	}
+	return err
+}
+
+func (u *s3Upload) complete(ctx context.Context, _ int, _ int64) error {
+	_, err := u.service.client.CompleteMultipartUpload(ctx, &s3.CompleteMultipartUploadInput{
+		Bucket: u.service.name, Key: u.key, UploadId: u.id, MultipartUpload: &types.CompletedMultipartUpload{Parts: u.parts},
+	})
+	return err
+}
+
+func (u *s3Upload) abort(ctx context.Context) error {
+	_, err := u.service.client.AbortMultipartUpload(ctx, &s3.AbortMultipartUploadInput{Bucket: u.service.name, Key: u.key, UploadId: u.id})
+	return err
+}

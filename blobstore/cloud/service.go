@@ -1,0 +1,66 @@
+package cloud
+
+import (
+	"context"
+	"io"
+	"net/url"
+	"strings"
+	"time"
+
+	"gocloud.dev/blob"
+)
+
+// contentType is that of every object, so that none can run as a page.
+const contentType = "application/octet-stream"
+
+// partConcurrency is how many parts of one object are in flight, where order is free.
+const partConcurrency = 4
+
+// service is what differs between S3, GCS and Azure. Each method makes one
+// attempt, and takes an object's whole name in the bucket.
+type service interface {
+	// bucket is the Go CDK side, which knows a name as bucketKey(name).
+	bucket() *blob.Bucket
+	bucketKey(name string) string
+	// describe finds an object's true name, where the value has one, and its stamp
+	// in a Go CDK reader, attributes or list entry.
+	describe(as func(any) bool) (name, stamp string)
+	// status finds the store's answer in an error; code is 0 if there was none.
+	status(err error) (code int, name string)
+
+	put(ctx context.Context, name string, body *io.SectionReader, ifAbsent bool) error
+	beginUpload(ctx context.Context, name string) (upload, error)
+	copy(ctx context.Context, from, to string) error
+	remove(ctx context.Context, name string) error
+	presign(ctx context.Context, name string, ttl time.Duration, contentType string) (string, error)
+}
+
+// upload is an object that is sent in parts, numbered from 1.
+type upload interface {
+	// concurrency is how many parts may be in flight.
+	concurrency() int
+	sendPart(ctx context.Context, number int, offset int64, body *io.SectionReader) error
+	complete(ctx context.Context, parts int, size int64) error
+	abort(ctx context.Context) error
+}
+
+// partCopier is a service that has to copy a large object in parts.
+type partCopier interface {
+	copyPart(ctx context.Context, to upload, number int, from string, offset, length int64) error
+}
+
+// uploadSweeper is a service where an unfinished upload costs money until it is aborted.
+type uploadSweeper interface {
+	// staleUploads returns one page of uploads. Pages start at, and end with, a zero marker.
+	staleUploads(ctx context.Context, prefix string, olderThan time.Time, marker uploadMarker) ([]upload, uploadMarker, error)
+}
+
+type uploadMarker struct{ name, id *string }
+
+// afresh returns a reader of the same bytes from their start, for another attempt.
+func afresh(body *io.SectionReader) *io.SectionReader { return io.NewSectionReader(body.Outer()) }
+
+var queryToPath = strings.NewReplacer("+", "%20", "%2F", "/")
+
+// escapeName percent-encodes all but letters, digits, slashes and - . _ ~.
+func escapeName(name string) string { return queryToPath.Replace(url.QueryEscape(name)) }

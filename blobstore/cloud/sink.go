@@ -1,0 +1,201 @@
+package cloud
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/lance-flight/lance-flight/blobstore"
+)
+
+const (
+	// Parts double in size every partsPerSize, so that S3's 10,000 reach past its
+	// largest object.
+	firstPartBytes = 8 << 20
+	partsPerSize   = 1000
+	maxPartBytes   = 2 << 30
+
+	copyPartBytes = 512 << 20
+)
+
+// sink sends an object in one request if it fits one part, and otherwise sends
+// each part while the next is written.
+type sink struct {
+	ctx    context.Context
+	driver *driver
+	key    string
+	name   string
+	part   *spool // being written
+
+	upload  upload // nil until the first part is full
+	parts   int
+	sent    int64 // bytes of those parts
+	sending *errgroup.Group
+	sendCtx context.Context // ends when a part fails
+	stop    context.CancelFunc
+
+	mayExist bool // a request that makes the object may have been sent
+}
+
+func (d *driver) newSink(ctx context.Context, key string) (*sink, error) {
+	name, err := d.nameOf(key)
+	return &sink{ctx: ctx, driver: d, key: key, name: name, part: &spool{memory: d.memory}}, err
+}
+
+func (d *driver) Create(ctx context.Context, key string) (blobstore.Sink, error) {
+	s, err := d.newSink(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *sink) Write(p []byte) (written int, err error) {
+	for written < len(p) {
+		room := min(int64(firstPartBytes)<<min(s.parts/partsPerSize, 16), maxPartBytes) - s.part.size
+		if room == 0 {
+			// A full part waits for one more byte, so an object of just that size is one request.
+			if err := s.sendPart(); err != nil {
+				return written, err
+			}
+			continue
+		}
+		n := int(min(room, int64(len(p)-written)))
+		if err := s.part.write(p[written : written+n]); err != nil {
+			return written, err
+		}
+		written += n
+	}
+	return written, nil
+}
+
+func (s *sink) begin() error {
+	// Once the store has made an upload, only its answer says what to abort.
+	err := s.driver.do(s.ctx, s.call(0), func(ctx context.Context) (err error) {
+		ctx, cancel := outlastCaller(ctx)
+		defer cancel()
+		s.upload, err = s.driver.service.beginUpload(ctx, s.name)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	s.sendCtx, s.stop = context.WithCancel(s.ctx)
+	s.sending, s.sendCtx = errgroup.WithContext(s.sendCtx)
+	s.sending.SetLimit(s.upload.concurrency())
+	return nil
+}
+
+// outlastCaller returns an attempt's context that its silence ends, and its caller does not.
+func outlastCaller(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(ctx), attemptOf(ctx).silence)
+}
+
+func (s *sink) call(bytes int64) call { return call{name: s.name, writes: true, bytes: bytes} }
+
+// addPart starts on the next part, once fewer than the most are in flight.
+func (s *sink) addPart(bytes int64, send func(ctx context.Context, number int, offset int64) error, done func()) error {
+	if s.upload == nil {
+		if err := s.begin(); err != nil {
+			done()
+			return err
+		}
+	}
+	number, offset := s.parts+1, s.sent
+	s.parts, s.sent = number, offset+bytes
+	s.sending.Go(func() error {
+		defer done()
+		return s.driver.do(s.sendCtx, s.call(bytes), func(ctx context.Context) error { return send(ctx, number, offset) })
+	})
+	if s.sendCtx.Err() != nil {
+		return cmp.Or(s.sending.Wait(), s.ctx.Err())
+	}
+	return nil
+}
+
+func (s *sink) sendPart() error {
+	part := s.part
+	s.part = &spool{memory: s.driver.memory}
+	return s.addPart(part.size, func(ctx context.Context, number int, offset int64) error {
+		return s.upload.sendPart(ctx, number, offset, part.reader())
+	}, part.release)
+}
+
+func (s *sink) Commit() error {
+	s.mayExist = true
+	if s.upload == nil {
+		defer s.part.release()
+		return s.driver.put(s.ctx, s.name, s.part.reader(), false)
+	}
+	if s.part.size > 0 {
+		if err := s.sendPart(); err != nil {
+			return err
+		}
+	}
+	defer s.stop()
+	if err := s.sending.Wait(); err != nil {
+		return err
+	}
+	err := s.driver.do(s.ctx, s.call(s.sent), func(ctx context.Context) error {
+		return s.upload.complete(ctx, s.parts, s.sent)
+	})
+	if errors.Is(err, blobstore.ErrNotFound) {
+		// The upload is gone either because a lost reply completed it, or because it was swept.
+		if info, statErr := s.driver.Stat(s.ctx, s.key); statErr == nil && info.Size == s.sent {
+			return nil
+		}
+		return s.driver.unavailable(s.call(0), "has dropped the unfinished upload")
+	}
+	return err
+}
+
+func (s *sink) Abort() {
+	s.part.release()
+	ctx := context.WithoutCancel(s.ctx)
+	if s.sending != nil {
+		s.stop()
+		_ = s.sending.Wait()
+	}
+	if s.upload != nil {
+		_ = s.driver.do(ctx, s.call(0), s.upload.abort)
+	}
+	if s.mayExist {
+		_ = s.driver.remove(ctx, s.name)
+	}
+}
+
+func (d *driver) Copy(ctx context.Context, from, to string) error {
+	info, err := d.Stat(ctx, from)
+	if err != nil {
+		return err
+	}
+	s, err := d.newSink(ctx, to)
+	if err != nil {
+		return err
+	}
+	if err = s.copyFrom(d.prefix+from, info.Size); err != nil {
+		s.Abort()
+	}
+	return err
+}
+
+// copyFrom makes the object a copy of another, in parts where one request has a limit.
+func (s *sink) copyFrom(from string, size int64) error {
+	copier, inParts := s.driver.service.(partCopier)
+	if !inParts || size <= copyPartBytes {
+		s.mayExist = true
+		return s.driver.do(s.ctx, s.call(size), func(ctx context.Context) error { return s.driver.service.copy(ctx, from, s.name) })
+	}
+	for s.sent < size {
+		length := min(copyPartBytes, size-s.sent)
+		err := s.addPart(length, func(ctx context.Context, number int, offset int64) error {
+			return copier.copyPart(ctx, s.upload, number, from, offset, length)
+		}, func() {})
+		if err != nil {
+			return err
+		}
+	}
+	return s.Commit()
+}
