@@ -1,0 +1,96 @@
+package client
+
+import (
+	"context"
+	"time"
+
+	"github.com/lance-flight/lance-flight/wire"
+)
+
+// Delete deletes the selected rows. Listed rows belong to one version, so they need a handle that names it.
+func (d *Dataset) Delete(ctx context.Context, rows wire.Selector) (*wire.DeleteResult, error) {
+	return act[wire.DeleteResult](ctx, d.client, "delete", wire.DeleteRequest{At: d.at, Selector: rows})
+}
+
+// CompactOptions holds the settings of Compact.
+type CompactOptions struct {
+	// PurgeDeleted rewrites every fragment that has a deleted row.
+	PurgeDeleted bool
+}
+
+// Compact merges small fragments.
+func (d *Dataset) Compact(ctx context.Context, options CompactOptions) (*wire.CompactResult, error) {
+	request := wire.CompactRequest{Dataset: d.Name(), PurgeDeleted: options.PurgeDeleted}
+	return act[wire.CompactResult](ctx, d.client, "compact", request)
+}
+
+// CleanupOptions holds the settings of Cleanup. A version goes if it is old enough, not among the newest, and untagged.
+type CleanupOptions struct {
+	// OlderThan is 14 days if nil.
+	OlderThan *time.Duration
+	// KeepVersions is how many of the newest versions stay. The default is 1.
+	KeepVersions uint64
+	// DryRun only reports what would be freed.
+	DryRun bool
+}
+
+// Cleanup removes old versions, the files that only they use, and expired uploads.
+func (d *Dataset) Cleanup(ctx context.Context, options CleanupOptions) (*wire.CleanupResult, error) {
+	request := wire.CleanupRequest{Dataset: d.Name(), KeepVersions: unlessZero(options.KeepVersions), DryRun: options.DryRun}
+	if options.OlderThan != nil {
+		age, err := wholeSeconds("older_than_seconds", *options.OlderThan)
+		if err != nil {
+			return nil, err
+		}
+		request.OlderThanSeconds = &age
+	}
+	return act[wire.CleanupResult](ctx, d.client, "cleanup", request)
+}
+
+func wholeSeconds(key string, duration time.Duration) (uint64, error) {
+	if duration < 0 {
+		return 0, wire.Errorf(wire.BadRequest, "%q cannot be negative", key)
+	}
+	return uint64((duration + time.Second - 1) / time.Second), nil
+}
+
+// Tag names a version, which Cleanup then keeps.
+func (d *Dataset) Tag(ctx context.Context, tag string, version uint64) (*wire.TagResult, error) {
+	return act[wire.TagResult](ctx, d.client, "tag", wire.TagRequest{Dataset: d.Name(), Tag: tag, Version: &version})
+}
+
+// Untag removes a tag.
+func (d *Dataset) Untag(ctx context.Context, tag string) (*wire.TagResult, error) {
+	return act[wire.TagResult](ctx, d.client, "untag", wire.TagRequest{Dataset: d.Name(), Tag: tag})
+}
+
+// Restore makes a new version with the contents of an earlier one.
+func (d *Dataset) Restore(ctx context.Context, version uint64) (*wire.VersionResult, error) {
+	return act[wire.VersionResult](ctx, d.client, "restore", wire.RestoreRequest{Dataset: d.Name(), Version: &version})
+}
+
+// Drop removes the dataset with all its versions.
+func (d *Dataset) Drop(ctx context.Context) (*wire.DropResult, error) {
+	return act[wire.DropResult](ctx, d.client, "drop", wire.DatasetRequest{Dataset: d.Name()})
+}
+
+// DropColumns makes a new version without some columns.
+func (d *Dataset) DropColumns(ctx context.Context, columns ...string) (*wire.VersionResult, error) {
+	return act[wire.VersionResult](ctx, d.client, "drop_columns", wire.DropColumnsRequest{Dataset: d.Name(), Columns: columns})
+}
+
+// RenameColumns makes a new version in which each key of names is called by its value.
+func (d *Dataset) RenameColumns(ctx context.Context, names map[string]string) (*wire.VersionResult, error) {
+	return act[wire.VersionResult](ctx, d.client, "rename_columns", wire.RenameColumnsRequest{Dataset: d.Name(), Columns: names})
+}
+
+// VerifyOptions holds the settings of Verify.
+type VerifyOptions struct {
+	// Deep also reads every byte and compares it with its checksum.
+	Deep bool
+}
+
+// Verify checks that every file and blob of the handle's version exists and decodes.
+func (d *Dataset) Verify(ctx context.Context, options VerifyOptions) (*wire.VerifyResult, error) {
+	return act[wire.VerifyResult](ctx, d.client, "verify", wire.VerifyRequest{At: d.at, Deep: options.Deep})
+}
