@@ -81,19 +81,23 @@ func (f *Field) TypeWith(child func(*Field) arrow.Field) arrow.DataType {
 
 // storedMetadata marks a blob as ours and not as Lance's, since pyarrow refuses Lance's extension on any other shape.
 func (f *Field) storedMetadata() map[string]string {
-	if !f.IsBlob() && !f.IsJSON() {
-		return f.Metadata
+	if len(f.Metadata) == 0 && !f.IsJSON() {
+		return nil
 	}
 	metadata := map[string]string{}
 	maps.Copy(metadata, f.Metadata)
-	if f.IsJSON() {
+	switch {
+	case f.IsBlob():
+		for _, key := range []string{ExtensionNameKey, ExtensionMetadataKey, LegacyBlobKey, PackedKey} {
+			delete(metadata, key)
+		}
+		metadata[wire.BlobKey] = "true"
+	case f.IsJSON():
 		metadata[ExtensionNameKey], metadata[ExtensionMetadataKey] = arrowJSONExtension, ""
-		return metadata
+	default:
+		// Lance keeps this mark when one of our results is written back as a plain column.
+		delete(metadata, wire.BlobKey)
 	}
-	for _, key := range []string{ExtensionNameKey, ExtensionMetadataKey, LegacyBlobKey, PackedKey} {
-		delete(metadata, key)
-	}
-	metadata[wire.BlobKey] = "true"
 	return metadata
 }
 

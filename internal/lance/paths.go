@@ -3,7 +3,6 @@ package lance
 import (
 	"fmt"
 	"math"
-	"math/bits"
 	"path"
 	"strconv"
 	"strings"
@@ -60,7 +59,11 @@ func SidecarDir(dataFile string) string { return strings.TrimSuffix(dataFile, pa
 
 // SidecarPath returns the path of one sidecar, likewise. Its name is the id in binary, lowest bit first.
 func SidecarPath(dataFile string, id BlobID) string {
-	return fmt.Sprintf("%s/%032b.blob", SidecarDir(dataFile), bits.Reverse32(uint32(id)))
+	var digits [32]byte
+	for i := range digits {
+		digits[i] = '0' + byte(id>>i&1)
+	}
+	return SidecarDir(dataFile) + "/" + string(digits[:]) + ".blob"
 }
 
 // Path returns the path of a fragment's deletion file.
