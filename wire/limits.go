@@ -8,6 +8,8 @@ const (
 	MaxRequestBytes = 128 << 20
 	// MaxSelectorRows bounds the rows that a selector lists.
 	MaxSelectorRows = 4 << 20
+	// MaxURLRows bounds the rows of one URL action, whose answer is a single message.
+	MaxURLRows = 1 << 18
 	// MaxFilterBytes bounds the text of a filter or query.
 	MaxFilterBytes = 4 << 20
 	// MaxFilterDepth bounds how deeply a filter nests.
