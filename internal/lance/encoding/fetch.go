@@ -1,0 +1,77 @@
+package encoding
+
+import "fmt"
+
+// Range is a run of bytes in a file.
+type Range struct{ Offset, Length int64 }
+
+// End returns the offset just past the range.
+func (r Range) End() int64 { return r.Offset + r.Length }
+
+// part returns the bytes from start up to end of a buffer, if it has them.
+func (r Range) part(start, end uint64) (Range, error) {
+	if start > end || end > uint64(r.Length) {
+		return Range{}, errBadOffsets
+	}
+	if end-start > maxBufferBytes {
+		return Range{}, errTooLarge
+	}
+	return Range{r.Offset + int64(start), int64(end - start)}, nil
+}
+
+// Fetcher gathers what many columns want from one file, so that each step of all of them takes one round trip.
+type Fetcher struct {
+	ranges  []Range
+	waiting []waiter
+}
+
+type waiter struct {
+	ranges int
+	page   *Page
+	then   func(data [][]byte) error
+}
+
+// Pending returns the ranges of the next round, which may be none, and whether there is such a round.
+func (f *Fetcher) Pending() ([]Range, bool) { return f.ranges, len(f.waiting) > 0 }
+
+// Deliver hands over the bytes of the pending ranges, which may make more ranges pending.
+func (f *Fetcher) Deliver(data [][]byte) (err error) {
+	defer catchTooLarge(&err)
+	waiting := f.waiting
+	f.ranges, f.waiting = nil, nil
+	for _, w := range waiting {
+		if err := w.then(data[:w.ranges:w.ranges]); err != nil {
+			return w.page.blame(err)
+		}
+		data = data[w.ranges:]
+	}
+	return nil
+}
+
+// pageFetcher asks for bytes on behalf of one page, which gets the blame for what is wrong with them.
+type pageFetcher struct {
+	fetcher *Fetcher
+	page    *Page
+}
+
+// fetch has then called in the next round, after those that were asked for earlier.
+func (p pageFetcher) fetch(ranges []Range, then func(data [][]byte) error) {
+	p.fetcher.ranges = append(p.fetcher.ranges, ranges...)
+	p.fetcher.waiting = append(p.fetcher.waiting, waiter{len(ranges), p.page, then})
+}
+
+// keep fetches ranges into *data.
+func (p pageFetcher) keep(ranges []Range, data *[][]byte) {
+	p.fetch(ranges, func(fetched [][]byte) error {
+		*data = fetched
+		return nil
+	})
+}
+
+// blame adds the page's place in its file to an error.
+func (p *Page) blame(err error) error {
+	if p == nil || err == nil {
+		return err
+	}
+	return fmt.Errorf("page at %d: %w", p.offset, err)
+}

@@ -1,0 +1,206 @@
+package encoding
+
+import (
+	"errors"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lance-flight/lance-flight/internal/lance/pb"
+	"github.com/lance-flight/lance-flight/wire"
+)
+
+// wideValueBytes is the size from which values are stored one by one, and not in chunks.
+const wideValueBytes = 256
+
+// ColumnWriter gathers the rows of one column until they are made into a page of format 2.2.
+type ColumnWriter struct {
+	dataType  arrow.DataType
+	enclosing []Layer
+	isJSON    bool
+	// full gives every layer a level for null and every list one for empty. A page keeps only those that it uses.
+	full levelScheme
+
+	rows    int
+	values  *values
+	entries levels
+	// present counts the values that are not null.
+	present int
+}
+
+// EncodedPage is a page that is ready to be stored.
+type EncodedPage struct {
+	Rows     uint64
+	Buffers  [][]byte
+	Encoding []byte
+}
+
+// NewColumnWriter returns a writer of values of dataType that lie inside the enclosing layers, outermost first.
+// A struct with children is written packed.
+func NewColumnWriter(dataType arrow.DataType, enclosing []Layer) (*ColumnWriter, error) {
+	w := &ColumnWriter{dataType: dataType, enclosing: enclosing}
+	codes := []layerCode{nullableItem}
+	for i := len(enclosing) - 1; i >= 0; i-- {
+		if enclosing[i].isList() {
+			codes = append(codes, nullableEmptiableList)
+		} else {
+			codes = append(codes, nullableItem)
+		}
+	}
+	var err error
+	if w.full, err = newLevelScheme(codes); err != nil {
+		return nil, wire.Errorf(wire.Unsupported, "%w", err)
+	}
+	if w.values, err = newValues(nil, dataType); err != nil {
+		return nil, err
+	}
+	for _, field := range w.values.fields {
+		if field.kind != variableValues && (field.kind != fixedValues || field.itemBits < 8) {
+			return nil, wire.Errorf(wire.Unsupported, "Lance cannot pack a struct that holds %s", field.dataType)
+		}
+	}
+	if w.isEmptyStruct() && w.full.maxRep > 0 {
+		return nil, errEmptyStruct
+	}
+	return w, nil
+}
+
+var errEmptyStruct = wire.Errorf(wire.Unsupported, "Lance cannot store a struct without children that is null or in a list")
+
+func (w *ColumnWriter) isEmptyStruct() bool {
+	return w.values.kind == noValues && w.dataType.ID() == arrow.STRUCT
+}
+
+// Size returns the bytes that are waiting to become a page.
+func (w *ColumnWriter) Size() int {
+	return w.values.size() + 2*len(w.entries.rep) + 2*len(w.entries.def)
+}
+
+// Empty reports whether no rows are waiting.
+func (w *ColumnWriter) Empty() bool { return w.rows == 0 }
+
+// Flush makes a page of the waiting rows, of which there must be some, and frees them.
+func (w *ColumnWriter) Flush() (page EncodedPage, err error) {
+	defer catchTooLarge(&err)
+	rows := w.rows
+	for _, layer := range w.enclosing {
+		if layer.Kind == FixedList {
+			rows = product(rows, layer.Size)
+		}
+	}
+	p := &pageWriter{rows: rows, entries: w.entries, values: w.values}
+	p.codes = w.usedLayers()
+	if p.scheme, err = newLevelScheme(p.codes); err != nil {
+		return page, err
+	}
+	p.renumber(&w.full)
+	var layout []byte
+	switch {
+	case w.isEmptyStruct():
+		if p.entries.def != nil {
+			return page, errEmptyStruct
+		}
+		p.codes = []layerCode{nullableItem}
+		layout = p.allNull()
+	case w.present == 0:
+		layout = p.allNull()
+	default:
+		if layout, err = p.encodeValues(); err != nil {
+			return page, err
+		}
+	}
+	w.rows, w.entries, w.present = 0, levels{}, 0
+	w.values, err = newValues(nil, w.dataType)
+	return EncodedPage{uint64(rows), p.buffers, wrap(layoutType, layout)}, err
+}
+
+// usedLayers describes the layers by which of null and empty occur in them.
+func (w *ColumnWriter) usedLayers() []layerCode {
+	used := make([]bool, w.full.maxDef+1)
+	for _, def := range w.entries.def {
+		used[def] = true
+	}
+	codes := make([]layerCode, len(w.full.layers))
+	// As in Lance's own files, a null struct makes its children nullable too. Its reader has seen nothing else.
+	inherited := false
+	for i := len(codes) - 1; i >= 0; i-- {
+		layer := &w.full.layers[i]
+		nulls := inherited || used[layer.null]
+		inherited = nulls && !layer.isList
+		switch empties := layer.isList && used[layer.empty]; {
+		case !layer.isList && nulls:
+			codes[i] = nullableItem
+		case !layer.isList:
+			codes[i] = validItem
+		case nulls && empties:
+			codes[i] = nullableEmptiableList
+		case nulls:
+			codes[i] = nullableList
+		case empties:
+			codes[i] = emptiableList
+		default:
+			codes[i] = validList
+		}
+	}
+	return codes
+}
+
+// pageWriter encodes one page.
+type pageWriter struct {
+	rows    int
+	codes   []layerCode
+	scheme  levelScheme
+	entries levels
+	values  *values
+	buffers [][]byte
+}
+
+// renumber converts the definition levels from the full scheme to the page's.
+func (p *pageWriter) renumber(full *levelScheme) {
+	numbers := make([]uint16, full.maxDef+1)
+	for i, layer := range full.layers {
+		numbers[layer.null], numbers[layer.empty] = p.scheme.layers[i].null, p.scheme.layers[i].empty
+	}
+	for i, def := range p.entries.def {
+		p.entries.def[i] = numbers[def]
+	}
+}
+
+// allNull makes a constant page with no value.
+func (p *pageWriter) allNull() []byte {
+	return pb.AppendMessage(nil, constantLayout, func(b []byte) []byte {
+		b = pb.AppendPacked(b, 5, p.codes)
+		if len(p.codes) == 1 {
+			return b
+		}
+		p.buffers = make([][]byte, 2)
+		for i, levels := range [][]uint16{p.entries.rep, p.entries.def} {
+			if c := levelCodec(levels); c != nil {
+				p.buffers[i] = c.appendLevels(nil, levels)
+				b = pb.AppendInt(c.append(b, pb.Number(7+i)), pb.Number(9+i), uint64(len(levels)))
+			}
+		}
+		return b
+	})
+}
+
+var errNoChunks = errors.New("the levels do not fit chunks")
+
+// encodeValues picks the layout for a page that has values.
+func (p *pageWriter) encodeValues() ([]byte, error) {
+	if p.values.kind == packedValues {
+		return p.fullZip(p.values), nil
+	}
+	if chunks := p.planChunks(); chunks != nil {
+		if layout, err := p.miniBlock(chunks); !errors.Is(err, errNoChunks) {
+			return layout, err
+		}
+	}
+	if p.values.kind != dictionaryValues {
+		return p.fullZip(p.values), nil
+	}
+	plain, err := p.values.withoutDictionary()
+	if err != nil {
+		return nil, err
+	}
+	return p.fullZip(plain), nil
+}
