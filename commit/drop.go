@@ -1,0 +1,137 @@
+package commit
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/lance-flight/lance-flight/blobstore"
+	"github.com/lance-flight/lance-flight/internal/lance"
+	"github.com/lance-flight/lance-flight/wire"
+)
+
+const (
+	dropPath = recordsDir + "/drop" + recordSuffix
+	// A drop renews its marker while it runs. One that has not for dropSilence has stopped, and another may finish it.
+	dropRenewal = time.Second
+	dropSilence = 5 * time.Second
+	dropPolling = 20 * time.Millisecond
+)
+
+// dropMarker says that what is in a dataset's folder is being deleted, and that nothing new may be built there yet.
+type dropMarker struct {
+	Renewed time.Time `json:"renewed"`
+}
+
+// Drop deletes the dataset with all its versions, tags and uploads. Until its newest manifest goes, that version is
+// whole; from then on the dataset is gone, and whoever finds the drop unfinished finishes it.
+func (l *Log) Drop(ctx context.Context) (*wire.DropResult, error) {
+	anything, err := l.store.List(ctx, l.prefix, blobstore.ListOptions{Limit: 1, NamesOnly: true})
+	if err != nil {
+		return nil, err
+	}
+	if len(anything) == 0 {
+		return nil, l.notFound()
+	}
+	if err := l.drop(context.WithoutCancel(ctx)); err != nil {
+		return nil, err
+	}
+	return &wire.DropResult{Dropped: l.name}, nil
+}
+
+func (l *Log) drop(ctx context.Context) error {
+	marker := func() []byte { return encodeRecord(dropMarker{l.now()}) }
+	if err := l.store.Put(ctx, l.Key(dropPath), marker()); err != nil {
+		return err
+	}
+	renewing, stop := context.WithCancel(ctx)
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		for sleep(renewing, dropRenewal) == nil {
+			l.shrug("renew a drop", l.store.Put(ctx, l.Key(dropPath), marker()))
+		}
+	}()
+	err := l.deleteContents(ctx)
+	stop()
+	<-stopped
+	l.registry.cache.forget(l.headKey())
+	if err != nil {
+		return err
+	}
+	return l.store.Delete(ctx, l.Key(dropPath))
+}
+
+func (l *Log) deleteContents(ctx context.Context) error {
+	if err := l.store.DeleteTree(ctx, l.Key(lance.TagsDir)); err != nil {
+		return err
+	}
+	if err := l.deleteManifests(ctx); err != nil {
+		return err
+	}
+	for _, dir := range []string{recordsDir + "/", ""} {
+		listing, err := l.store.List(ctx, l.Key(dir), blobstore.ListOptions{NamesOnly: true})
+		if err != nil {
+			return err
+		}
+		err = forEach(listing, func(_ int, info blobstore.Info) error {
+			switch {
+			case info.Key == l.Key(dropPath) || info.Key == l.Key(recordsDir+"/"):
+				return nil
+			case strings.HasSuffix(info.Key, "/"):
+				return l.store.DeleteTree(ctx, info.Key)
+			}
+			return l.store.Delete(ctx, info.Key)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return l.store.SweepTemporary(ctx, l.prefix, time.Now())
+}
+
+// deleteManifests deletes the newest last, so that no reader is ever served an old version as the latest.
+func (l *Log) deleteManifests(ctx context.Context) error {
+	for {
+		files, err := l.listManifests(ctx)
+		if err != nil || len(files) == 0 {
+			return err
+		}
+		remove := func(_ int, file manifestFile) error { return l.store.Delete(ctx, l.Key(file.path())) }
+		last := len(files) - 1
+		if err := forEach(files[:last], remove); err != nil {
+			return err
+		}
+		if err := remove(last, files[last]); err != nil {
+			return err
+		}
+	}
+}
+
+// awaitDrop returns once no drop is deleting files in the dataset's folder. It finishes one that stopped after the
+// dataset was gone, and forgets one that stopped before.
+func (l *Log) awaitDrop(ctx context.Context) error {
+	var seen time.Time
+	for since := time.Now(); ; {
+		marker, err := readRecord[dropMarker](ctx, l, dropPath)
+		if marker == nil {
+			return err
+		}
+		if !marker.Renewed.Equal(seen) {
+			seen, since = marker.Renewed, time.Now()
+		}
+		if time.Since(since) > dropSilence || l.now().Sub(marker.Renewed) > longestTerm {
+			files, err := l.listManifests(ctx)
+			switch {
+			case err != nil:
+				return err
+			case len(files) > 0:
+				return l.store.Delete(ctx, l.Key(dropPath))
+			}
+			return l.drop(ctx)
+		}
+		if err := sleep(ctx, dropPolling); err != nil {
+			return err
+		}
+	}
+}

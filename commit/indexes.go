@@ -1,0 +1,66 @@
+package commit
+
+import (
+	"slices"
+
+	"github.com/RoaringBitmap/roaring/v2"
+
+	"github.com/lance-flight/lance-flight/internal/lance"
+)
+
+// fragmentReuseIndex is Lance's note of compactions that the coverage of its other indexes does not show yet.
+const fragmentReuseIndex = "__lance_frag_reuse"
+
+// indexesAfter returns the indexes that are still true after a change. An index stops covering the fragments whose
+// values changed or whose rows moved, and Lance scans those instead. One whose field was dropped goes.
+func (b *builder) indexesAfter(c *Change) []lance.Index {
+	live, modified := fieldIDs(b.next.Schema), relatives(b.next.Schema, setOf(c.FieldsModified))
+	lagging := slices.ContainsFunc(b.next.Indexes, func(x lance.Index) bool { return x.Name == fragmentReuseIndex })
+	var indexes []lance.Index
+	for _, index := range b.next.Indexes {
+		stale := slices.ContainsFunc(index.Fields, func(id lance.FieldID) bool { return modified[id] })
+		switch {
+		case len(index.Fields) == 0:
+		case !isSubset(setOf(index.Fields), live):
+			continue
+		case stale && (index.Fragments == nil || lagging):
+			continue // There is no telling which fragments it covers.
+		case index.Fragments != nil:
+			index.Fragments = index.Fragments.Clone()
+			for i := 0; stale && i < len(c.Updated); i++ {
+				index.Fragments.Remove(uint32(c.Updated[i].ID))
+			}
+			for _, group := range b.transaction.Groups {
+				b.follow(index.Fragments, group)
+			}
+		}
+		indexes = append(indexes, index)
+	}
+	return indexes
+}
+
+// follow changes an index's coverage for a rewrite. Only stable row ids let its entries follow their rows.
+func (b *builder) follow(covered *roaring.Bitmap, group lance.RewriteGroup) {
+	whole := true
+	for _, old := range group.Old {
+		whole = covered.CheckedRemove(uint32(old.ID)) && whole
+	}
+	if whole && b.next.WriterFlags.Has(lance.FlagStableRowIDs) {
+		for _, fragment := range group.New {
+			covered.Add(uint32(fragment.ID))
+		}
+	}
+}
+
+// relatives returns some fields, with all that they hold and all that hold them.
+func relatives(schema *lance.Schema, ids map[lance.FieldID]bool) map[lance.FieldID]bool {
+	related := map[lance.FieldID]bool{}
+	for outer := range schema.Walk() {
+		for inner := range outer.Walk() {
+			if ids[outer.ID] || ids[inner.ID] {
+				related[outer.ID], related[inner.ID] = true, true
+			}
+		}
+	}
+	return related
+}

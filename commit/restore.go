@@ -1,0 +1,60 @@
+package commit
+
+import (
+	"context"
+	"maps"
+	"strings"
+
+	"github.com/lance-flight/lance-flight/internal/lance"
+	"github.com/lance-flight/lance-flight/wire"
+)
+
+// Restore makes a new version with the content of an old one.
+func (l *Log) Restore(ctx context.Context, version uint64) (*wire.VersionResult, error) {
+	draft := l.Begin()
+	defer draft.End()
+	old, err := l.hold(ctx, draft, &version)
+	if err == nil {
+		err = old.Manifest.CheckWritable()
+	}
+	if err != nil {
+		return nil, err
+	}
+	made, err := l.propose(ctx, &proposal{
+		check: func(ctx context.Context, _ *Snapshot) error {
+			there, err := l.stillThere(ctx, old.file)
+			if err == nil && !there {
+				return l.versionGone(version)
+			}
+			return err
+		},
+		apply: func(b *builder) error {
+			b.restore(old.Manifest)
+			return nil
+		},
+	})
+	if isUnknown(err) {
+		draft.leaveUndecided()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &wire.VersionResult{Version: made.version()}, nil
+}
+
+// restore goes back to an old manifest in all but what must never go back: ids, some flags, and the receipts.
+func (b *builder) restore(old *lance.Manifest) {
+	newest, next := b.next, old.Successor()
+	next.Version, next.Timestamp, next.TransactionFile = newest.Version, newest.Timestamp, newest.TransactionFile
+	next.WriterLibrary, next.WriterVersion = newest.WriterLibrary, newest.WriterVersion
+	next.NextRowID = max(next.NextRowID, newest.NextRowID)
+	next.SetFlag(newest.WriterFlags & keptByRestores)
+	maps.DeleteFunc(next.TableMetadata, func(key, _ string) bool { return strings.HasPrefix(key, receiptPrefix) })
+	b.next, b.nextFragmentID = next, max(b.nextFragmentID, uint64(next.NextFragmentID()))
+	for key, receipt := range newest.TableMetadata {
+		if strings.HasPrefix(key, receiptPrefix) {
+			b.setMetadata(key, receipt)
+		}
+	}
+	b.transaction.Operation, b.transaction.RestoredVersion = lance.OpRestore, old.Version
+}
