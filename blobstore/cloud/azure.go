@@ -7,11 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"net/url"
 	"os"
-	"regexp"
-	"strconv"
 	"strings"
 	"time"
 
@@ -40,7 +37,7 @@ type azureService struct {
 func openAzure(ctx context.Context, a address, t *transport) (service, error) {
 	s := &azureService{name: a.bucket}
 	options := &container.ClientOptions{ClientOptions: azcore.ClientOptions{
-		Transport: t.client(nil), Retry: policy.RetryOptions{MaxRetries: -1}, PerCallPolicies: []policy.Policy{undoEscapes{}},
+		Transport: t.client(nil), Retry: policy.RetryOptions{MaxRetries: -1}, PerCallPolicies: []policy.Policy{decodeAzureNames{}},
 	}}
 	cdk := azureblob.URLOpener{ServiceURLOptions: *azureblob.NewDefaultServiceURLOptions()}
 	account := cmp.Or(a.settings.Get("storage_account"), cdk.ServiceURLOptions.AccountName)
@@ -108,49 +105,7 @@ func connectionField(connection, name string) string {
 	return ""
 }
 
-// Go CDK writes # % ? and " in Azure names as, for one, __0x23__, so that no other
-// program would find such an object, nor we theirs. undoEscapes decodes that in
-// each request, and bucketKey keeps a name that looks escaped from being decoded.
-type undoEscapes struct{}
-
-var cdkEscape = regexp.MustCompile(`__0x[0-7]?[0-9a-f]__`)
-
-func (s *azureService) bucketKey(name string) string {
-	return strings.ReplaceAll(name, "0x", "__0x30__x")
-}
-
-func decodeEscapes(s string) string {
-	return cdkEscape.ReplaceAllStringFunc(s, func(escape string) string {
-		code, _ := strconv.ParseUint(escape[len("__0x"):len(escape)-len("__")], 16, 8)
-		return string(rune(code))
-	})
-}
-
-func (undoEscapes) Do(request *policy.Request) (*http.Response, error) {
-	raw := request.Raw()
-	raw.URL.Path, raw.URL.RawPath = decodeEscapes(raw.URL.Path), ""
-	if query := raw.URL.Query(); query.Has("prefix") {
-		query.Set("prefix", decodeEscapes(query.Get("prefix")))
-		raw.URL.RawQuery = strings.ReplaceAll(query.Encode(), "+", "%20")
-	}
-	// The SDK sets this header in lower case, past Header's methods.
-	for i, source := range raw.Header["x-ms-copy-source"] { //nolint:staticcheck
-		if u, err := url.Parse(source); err == nil {
-			u.Path, u.RawPath = decodeEscapes(u.Path), ""
-			raw.Header["x-ms-copy-source"][i] = u.String() //nolint:staticcheck
-		}
-	}
-	return request.Next()
-}
-
 func (s *azureService) bucket() *blob.Bucket { return s.cdk }
-
-func valueOf[T any](pointer *T) (value T) {
-	if pointer != nil {
-		value = *pointer
-	}
-	return value
-}
 
 func (s *azureService) describe(as func(any) bool) (name, stamp string) {
 	if entry := (container.BlobItem{}); as(&entry) {
@@ -183,16 +138,16 @@ func (s *azureService) put(ctx context.Context, name string, body *io.SectionRea
 			ModifiedAccessConditions: &azblob.ModifiedAccessConditions{IfNoneMatch: new(azcore.ETagAny)},
 		}
 	}
-	_, err := s.client.NewBlockBlobClient(s.bucketKey(name)).Upload(ctx, streaming.NopCloser(body), options)
+	_, err := s.client.NewBlockBlobClient(protectName(name)).Upload(ctx, streaming.NopCloser(body), options)
 	return err
 }
 
 func (s *azureService) copy(ctx context.Context, from, to string) error {
-	return s.cdk.Copy(ctx, s.bucketKey(to), s.bucketKey(from), nil)
+	return s.cdk.Copy(ctx, to, from, nil)
 }
 
 func (s *azureService) remove(ctx context.Context, name string) error {
-	return s.cdk.Delete(ctx, s.bucketKey(name))
+	return s.cdk.Delete(ctx, name)
 }
 
 func (s *azureService) presign(_ context.Context, name string, ttl time.Duration, contentType string) (string, error) {
@@ -211,7 +166,7 @@ func (s *azureService) presign(_ context.Context, name string, ttl time.Duration
 }
 
 func (s *azureService) beginUpload(_ context.Context, name string) (upload, error) {
-	return azureUpload{s.client.NewBlockBlobClient(s.bucketKey(name))}, nil
+	return azureUpload{s.client.NewBlockBlobClient(protectName(name))}, nil
 }
 
 // azureUpload is a block blob, which does not exist until its blocks are committed.

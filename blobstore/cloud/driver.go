@@ -29,6 +29,8 @@ type driver struct {
 	traits    blobstore.Traits
 	prefix    string
 	memory    *spoolMemory
+
+	copyPartBytes int64
 }
 
 func (d *driver) Traits() blobstore.Traits { return d.traits }
@@ -40,17 +42,15 @@ func (d *driver) Close() error {
 	return d.service.bucket().Close()
 }
 
-// nameOf returns a key's name in the bucket. It refuses those that a store or Go
-// CDK would turn into the name of another object.
+// nameOf returns a key's name in the bucket. It refuses those that a store could
+// take for the name of another object, as Azure takes a backslash for a slash.
 func (d *driver) nameOf(key string) (string, error) {
 	name := d.prefix + key
 	switch {
 	case len(name) > maxNameBytes:
 		return "", wire.Errorf(wire.BadRequest, "the object name %.80q... is longer than a bucket's %d bytes", name, maxNameBytes)
-	case !utf8.ValidString(name), strings.Contains(name, "../"),
-		strings.ContainsFunc(name, func(r rune) bool { return r < ' ' || r == '\\' }):
-		return "", wire.Errorf(wire.BadRequest,
-			"%q cannot be in a bucket: a name there is UTF-8 with no control character, no backslash and no folder that ends in two dots", name)
+	case !utf8.ValidString(name), strings.ContainsFunc(name, func(r rune) bool { return r < ' ' || r == '\\' }):
+		return "", wire.Errorf(wire.BadRequest, "%q cannot be in a bucket: a name there is UTF-8 with no control character or backslash", name)
 	}
 	return name, nil
 }
@@ -66,7 +66,7 @@ func (d *driver) Stat(ctx context.Context, key string) (info blobstore.Info, err
 		return info, err
 	}
 	err = d.do(ctx, call{name: name}, func(ctx context.Context) error {
-		attributes, err := d.service.bucket().Attributes(ctx, d.service.bucketKey(name))
+		attributes, err := d.service.bucket().Attributes(ctx, name)
 		if err == nil {
 			info = blobstore.Info{Key: key, Size: attributes.Size, Modified: attributes.ModTime, Stamp: d.stamp(attributes.As)}
 		}
@@ -82,7 +82,7 @@ func (d *driver) Get(ctx context.Context, key string, limit int64) (data []byte,
 		return nil, info, err
 	}
 	err = d.do(ctx, call{name: name}, func(ctx context.Context) error {
-		reader, err := d.service.bucket().NewReader(ctx, d.service.bucketKey(name), nil)
+		reader, err := d.service.bucket().NewReader(ctx, name, nil)
 		if err != nil {
 			return err
 		}
@@ -178,7 +178,7 @@ func (s *source) ReadAt(ctx context.Context, buffers [][]byte, offset int64) (re
 	service := s.driver.service
 	err = s.driver.do(ctx, call{name: s.name}, func(ctx context.Context) error {
 		before := read
-		reader, err := service.bucket().NewRangeReader(ctx, service.bucketKey(s.name), offset+read, length-read, nil)
+		reader, err := service.bucket().NewRangeReader(ctx, s.name, offset+read, length-read, nil)
 		if err != nil {
 			return err
 		}

@@ -78,7 +78,7 @@ func openGCS(ctx context.Context, a address, t *transport) (service, error) {
 func (s *gcsService) connect(ctx context.Context, bucket string, t *transport, anonymous bool) error {
 	options := []option.ClientOption{storage.WithJSONReads()}
 	if anonymous {
-		s.http, options = t.client(nil), append(options, option.WithoutAuthentication())
+		s.http, options = t.client(decodeGCSNames{t}), append(options, option.WithoutAuthentication())
 	} else {
 		credentials, err := gcp.DefaultCredentials(ctx)
 		if err != nil {
@@ -88,7 +88,7 @@ func (s *gcsService) connect(ctx context.Context, bucket string, t *transport, a
 		if err != nil {
 			return err
 		}
-		s.http = t.client(authorized.Transport)
+		s.http = t.client(decodeGCSNames{authorized.Transport})
 	}
 	client, err := storage.NewClient(ctx, append(options, option.WithHTTPClient(s.http))...)
 	if err != nil {
@@ -101,8 +101,6 @@ func (s *gcsService) connect(ctx context.Context, bucket string, t *transport, a
 }
 
 func (s *gcsService) bucket() *blob.Bucket { return s.cdk }
-
-func (s *gcsService) bucketKey(name string) string { return name }
 
 func (s *gcsService) describe(as func(any) bool) (name, stamp string) {
 	var attributes storage.ObjectAttrs
@@ -126,8 +124,16 @@ func (s *gcsService) status(err error) (code int, name string) {
 }
 
 func (s *gcsService) put(ctx context.Context, name string, body *io.SectionReader, ifAbsent bool) error {
-	// A negative size turns the writer's 16 MiB buffer off.
-	return s.cdk.Upload(ctx, name, body, &blob.WriterOptions{ContentType: contentType, IfNotExist: ifAbsent, BufferSize: -1})
+	object := s.handle.Object(name)
+	if ifAbsent {
+		object = object.If(storage.Conditions{DoesNotExist: true})
+	}
+	w := object.NewWriter(ctx)
+	w.ContentType, w.ChunkSize = contentType, 0 // one request, and no buffer
+	if _, err := io.Copy(w, body); err != nil {
+		return err // and the attempt's end stops the writer
+	}
+	return w.Close()
 }
 
 func (s *gcsService) copy(ctx context.Context, from, to string) error {

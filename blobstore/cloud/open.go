@@ -132,7 +132,7 @@ func (o *opener) openDriver(ctx context.Context, u *url.URL) (*driver, error) {
 		return nil, err
 	}
 	return &driver{
-		transport: t, traits: traits, prefix: prefix, memory: o.memory,
+		transport: t, traits: traits, prefix: prefix, memory: o.memory, copyPartBytes: defaultCopyPartBytes,
 		retrier: retrier{service: s, bucketURL: bucketURL, patience: o.patience, retries: o.retries},
 	}, nil
 }

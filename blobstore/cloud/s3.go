@@ -87,6 +87,7 @@ func newS3Client(ctx context.Context, a address, t *transport) (*s3.Client, *s3b
 			t.trust(stock.GetTransport().TLSClientConfig) // from AWS_CA_BUNDLE
 		}
 		o.HTTPClient, o.Retryer, o.RetryMaxAttempts = t.client(nil), aws.NopRetryer{}, 0
+		o.APIOptions = append(o.APIOptions, decodeS3Names)
 		o.Region = cmp.Or(o.Region, "us-east-1")
 		o.Logger, o.ContinueHeaderThresholdBytes = logging.Nop{}, -1
 	}), &cdk.Options, nil
@@ -98,8 +99,6 @@ func unsignedBody(o *s3.Options) {
 }
 
 func (s *s3Service) bucket() *blob.Bucket { return s.cdk }
-
-func (s *s3Service) bucketKey(name string) string { return name }
 
 func (s *s3Service) describe(as func(any) bool) (name, stamp string) {
 	if entry := (types.Object{}); as(&entry) {
@@ -156,7 +155,7 @@ func (s *s3Service) presign(ctx context.Context, name string, ttl time.Duration,
 	if s.signer == nil {
 		return "", blobstore.ErrCannotSign
 	}
-	input := &s3.GetObjectInput{Bucket: s.name, Key: &name}
+	input := &s3.GetObjectInput{Bucket: s.name, Key: new(protectName(name))}
 	if contentType != "" {
 		input.ResponseContentType = &contentType
 	}

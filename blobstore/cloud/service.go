@@ -19,9 +19,7 @@ const partConcurrency = 4
 // service is what differs between S3, GCS and Azure. Each method makes one
 // attempt, and takes an object's whole name in the bucket.
 type service interface {
-	// bucket is the Go CDK side, which knows a name as bucketKey(name).
 	bucket() *blob.Bucket
-	bucketKey(name string) string
 	// describe finds an object's true name, where the value has one, and its stamp
 	// in a Go CDK reader, attributes or list entry.
 	describe(as func(any) bool) (name, stamp string)
@@ -64,3 +62,10 @@ var queryToPath = strings.NewReplacer("+", "%20", "%2F", "/")
 
 // escapeName percent-encodes all but letters, digits, slashes and - . _ ~.
 func escapeName(name string) string { return queryToPath.Replace(url.QueryEscape(name)) }
+
+func valueOf[T any](pointer *T) (value T) {
+	if pointer != nil {
+		value = *pointer
+	}
+	return value
+}

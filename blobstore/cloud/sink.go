@@ -17,7 +17,7 @@ const (
 	partsPerSize   = 1000
 	maxPartBytes   = 2 << 30
 
-	copyPartBytes = 512 << 20
+	defaultCopyPartBytes = 512 << 20
 )
 
 // sink sends an object in one request if it fits one part, and otherwise sends
@@ -184,12 +184,12 @@ func (d *driver) Copy(ctx context.Context, from, to string) error {
 // copyFrom makes the object a copy of another, in parts where one request has a limit.
 func (s *sink) copyFrom(from string, size int64) error {
 	copier, inParts := s.driver.service.(partCopier)
-	if !inParts || size <= copyPartBytes {
+	if !inParts || size <= s.driver.copyPartBytes {
 		s.mayExist = true
 		return s.driver.do(s.ctx, s.call(size), func(ctx context.Context) error { return s.driver.service.copy(ctx, from, s.name) })
 	}
 	for s.sent < size {
-		length := min(copyPartBytes, size-s.sent)
+		length := min(s.driver.copyPartBytes, size-s.sent)
 		err := s.addPart(length, func(ctx context.Context, number int, offset int64) error {
 			return copier.copyPart(ctx, s.upload, number, from, offset, length)
 		}, func() {})

@@ -29,7 +29,7 @@ func (d *driver) folderName(dir string) (string, error) {
 
 // pages lists a folder, with whole names for keys, until visit returns false.
 func (d *driver) pages(ctx context.Context, folder, delimiter string, size int, visit func([]*blob.ListObject) bool) error {
-	options := &blob.ListOptions{Prefix: d.service.bucketKey(folder), Delimiter: delimiter}
+	options := &blob.ListOptions{Prefix: folder, Delimiter: delimiter}
 	for token := blob.FirstPageToken; len(token) > 0; {
 		var page []*blob.ListObject
 		err := d.do(ctx, call{name: folder, lists: true}, func(ctx context.Context) error {

@@ -20,7 +20,7 @@ import (
 
 // AwkwardNames are object names that some layer of a store is apt to rewrite.
 var AwkwardNames = []string{
-	"a b", "a+b", "a#b", "100%", "a%20b", "a?b=c&d", "видео/猫 é.mp4", "a__0x2f__b", "x.attrs", `"quoted"`,
+	"a b", "a+b", "a#b", "100%", "a%20b", "a?b=c&d", "видео/猫 é.mp4", "a__0x2f__b", "dots../x", "x.attrs", `"quoted"`,
 }
 
 // Bytes returns n bytes that depend on seed alone.
