@@ -1,0 +1,105 @@
+package actions
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"runtime/debug"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lance-flight/lance-flight/internal/auth"
+	"github.com/lance-flight/lance-flight/internal/dataset"
+	"github.com/lance-flight/lance-flight/internal/lance"
+	"github.com/lance-flight/lance-flight/ticket"
+	"github.com/lance-flight/lance-flight/wire"
+)
+
+func (s *Service) describe(ctx context.Context, caller auth.Caller, at *wire.At) (*wire.DescribeResult, error) {
+	table, err := s.catalog.Table(ctx, caller, *at)
+	if err != nil {
+		return nil, err
+	}
+	manifest := table.Manifest
+	result := &wire.DescribeResult{
+		Dataset: table.Name, Version: manifest.Version, Snapshot: table.ID, Timestamp: manifest.Timestamp,
+		Rows: table.Rows(), Fragments: len(manifest.Fragments), DataStorageVersion: manifest.StorageVersion(),
+		StableRowIDs: manifest.ReaderFlags.Has(lance.FlagStableRowIDs), Columns: describeFields(manifest.Schema.Fields),
+		BlobColumns: manifest.Schema.Paths((*lance.Field).IsBlob), Bases: map[string]string{}, Indexes: []string{},
+	}
+	for i := range manifest.Fragments {
+		result.DeletedRows += manifest.Fragments[i].DeletedRows()
+	}
+	for _, base := range manifest.Bases {
+		if !base.IsDatasetRoot && base.Name != "" {
+			result.Bases[base.Name] = auth.Redact(base.Path)
+		}
+	}
+	for _, index := range manifest.Indexes {
+		result.Indexes = append(result.Indexes, index.Name)
+	}
+	return result, nil
+}
+
+func describeFields(fields []*lance.Field) []wire.ColumnInfo {
+	columns := make([]wire.ColumnInfo, len(fields))
+	for i, field := range fields {
+		columns[i] = wire.ColumnInfo{Name: field.Name, Type: typeName(field), Nullable: field.Nullable, Blob: field.IsBlob()}
+		if !field.IsBlob() {
+			columns[i].Children = describeFields(field.Children)
+		}
+	}
+	return columns
+}
+
+// typeName leaves the inside of a nested type to its children.
+func typeName(field *lance.Field) string {
+	stored := field.StoredType()
+	switch list, isVector := stored.(*arrow.FixedSizeListType); {
+	case field.IsBlob():
+		return "blob"
+	case field.IsJSON() || field.CheckType() != nil:
+		return field.LogicalType
+	case field.Shape() != lance.Leaf:
+		return stored.Name()
+	case isVector:
+		return fmt.Sprintf("%s[%d]", list.Elem(), list.Len())
+	}
+	return stored.String()
+}
+
+func (s *Service) listVersions(ctx context.Context, caller auth.Caller, request *wire.DatasetRequest) (*wire.VersionsResult, error) {
+	return with(s, caller, request.Dataset, auth.Read, func(d *dataset.Dataset) (*wire.VersionsResult, error) {
+		versions, err := d.Log().Versions(ctx)
+		return &wire.VersionsResult{Versions: versions}, err
+	})
+}
+
+func (s *Service) explain(ctx context.Context, caller auth.Caller, body []byte) (any, error) {
+	read, err := ticket.Parse(body)
+	if err != nil {
+		return nil, err
+	}
+	table, err := s.catalog.Table(ctx, caller, read.At)
+	if err != nil {
+		return nil, err
+	}
+	return table.Explain(ctx, read)
+}
+
+func (s *Service) serverInfo(context.Context, auth.Caller, *struct{}) (*wire.ServerInfo, error) {
+	info := &wire.ServerInfo{Name: "lance-flight", Version: "(devel)", Limits: map[string]int64{
+		"max_message_bytes": wire.MaxMessageBytes, "max_request_bytes": wire.MaxRequestBytes,
+		"max_selector_rows": wire.MaxSelectorRows, "max_filter_bytes": wire.MaxFilterBytes,
+		"max_filter_depth": wire.MaxFilterDepth, "max_nesting": wire.MaxNesting, "max_columns": wire.MaxColumns,
+		"max_schema_bytes": wire.MaxSchemaBytes, "max_empty_rows": wire.MaxEmptyRows,
+		"max_concurrent_calls": wire.MaxConcurrentCalls, "max_concurrent_puts": wire.MaxConcurrentPuts,
+		"max_name_bytes": wire.MaxNameBytes, "max_uploads_per_commit": wire.MaxUploadsPerCommit,
+		"max_url_rows": wire.MaxURLRows,
+	}}
+	maps.Copy(info.Limits, s.limits)
+	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" {
+		info.Version = build.Main.Version
+	}
+	return info, nil
+}

@@ -1,0 +1,42 @@
+package actions
+
+import (
+	"context"
+
+	"github.com/lance-flight/lance-flight/internal/auth"
+	"github.com/lance-flight/lance-flight/internal/dataset"
+	"github.com/lance-flight/lance-flight/wire"
+)
+
+func (s *Service) commit(ctx context.Context, caller auth.Caller, request *wire.CommitRequest) (*wire.CommitResult, error) {
+	// The mode is settled here, never taken from the uploads, since it decides which grant is needed.
+	if request.Mode == "" {
+		request.Mode = wire.Append
+	}
+	if err := request.Mode.Check(); err != nil {
+		return nil, err
+	}
+	level := auth.Write
+	if request.Mode == wire.Overwrite || request.Mode == wire.Merge {
+		level = auth.Admin
+	}
+	return with(s, caller, request.Dataset, level, func(d *dataset.Dataset) (*wire.CommitResult, error) {
+		return d.Log().Commit(ctx, *request)
+	})
+}
+
+func (s *Service) abort(ctx context.Context, caller auth.Caller, request *wire.AbortRequest) (*wire.AbortResult, error) {
+	return with(s, caller, request.Dataset, auth.Write, func(d *dataset.Dataset) (*wire.AbortResult, error) {
+		if request.Uploads == nil {
+			return nil, wire.Errorf(wire.BadRequest, `"uploads" is required`)
+		}
+		return d.Log().Abort(ctx, request.Uploads)
+	})
+}
+
+func (s *Service) listUploads(ctx context.Context, caller auth.Caller, request *wire.DatasetRequest) (*wire.UploadsResult, error) {
+	return with(s, caller, request.Dataset, auth.Write, func(d *dataset.Dataset) (*wire.UploadsResult, error) {
+		uploads, err := d.Log().ListUploads(ctx)
+		return &wire.UploadsResult{Uploads: uploads}, err
+	})
+}

@@ -1,0 +1,207 @@
+package scan
+
+import (
+	"sort"
+
+	"github.com/lance-flight/lance-flight/blobstore"
+	"github.com/lance-flight/lance-flight/ticket"
+	"github.com/lance-flight/lance-flight/wire"
+)
+
+const (
+	// maxBatchBytes leaves room in a message for its header and for errors in the estimate of a batch's size.
+	maxBatchBytes = wire.MaxMessageBytes - 8<<20
+	urlBytes      = 512
+)
+
+// batch is the plan of one record.
+type batch struct {
+	runs []run
+	rows int
+	// blobs holds, for each blob field, its values in these rows, narrowed to what is sent.
+	blobs [][]Blob
+	// chunks has an entry per row, and so has runs, when payloads are cut.
+	chunks []chunk
+}
+
+type chunk struct{ offset, size int64 }
+
+// extents lists what the batch's buffer holds: the payloads of each blob field in turn.
+func (b *batch) extents() []blobstore.Extent {
+	extents := make([]blobstore.Extent, 0, b.rows)
+	for _, blobs := range b.blobs {
+		for i := range blobs {
+			if blobs[i].isRead() {
+				extents = append(extents, blobs[i].Extent)
+			}
+		}
+	}
+	return extents
+}
+
+func (b *Blob) isRead() bool { return b.Length > 0 && b.Err == nil }
+
+// cutter divides a slab into batches by bytes.
+type cutter struct {
+	table  *Table
+	ticket *ticket.Ticket
+	// blobColumns gives the column of each blob field.
+	blobColumns []*column
+	// madeBytes is what the columns that no piece holds add to each row.
+	madeBytes int64
+
+	runs []run
+	// sent is how much of the first row's payload earlier chunks hold.
+	sent int64
+}
+
+func newCutter(t *Table, read *ticket.Ticket, columns []*column) cutter {
+	c := cutter{table: t, ticket: read}
+	for _, column := range columns {
+		for range column.blobs {
+			c.blobColumns = append(c.blobColumns, column)
+		}
+		if column.origin != fromField || column.blobs != nil {
+			c.madeBytes += 8
+		}
+	}
+	return c
+}
+
+func (c *cutter) exhausted() bool { return len(c.runs) == 0 }
+
+func (c *cutter) limit() int64 { return min(c.ticket.BatchLimit(), maxBatchBytes) }
+
+// decodedBytes returns the size of a run's first rows, without payloads.
+func (c *cutter) decodedBytes(r run, rows int) int64 {
+	size := c.madeBytes * int64(rows)
+	for _, values := range r.piece.arrays {
+		if values != nil {
+			size += byteSize(values.Data(), r.start, r.start+rows)
+		}
+	}
+	return size
+}
+
+// advance moves rows from the front of the slab into the batch.
+func (c *cutter) advance(b *batch, rows int, keep bool) {
+	head, tail := c.runs[0].cut(rows)
+	last := len(b.runs) - 1
+	if b.chunks == nil && last >= 0 && b.runs[last].precedes(head) {
+		b.runs[last].end = head.end
+	} else {
+		b.runs = append(b.runs, head)
+	}
+	if b.rows += rows; keep {
+		return
+	}
+	if c.runs[0] = tail; tail.rows() == 0 {
+		c.runs = c.runs[1:]
+	}
+}
+
+// next returns the next batch, of at least one row.
+func (c *cutter) next() (*batch, error) {
+	if c.blobColumns != nil {
+		return c.nextWithBlobs()
+	}
+	b := &batch{}
+	for room := c.limit(); !c.exhausted(); {
+		first := c.runs[0]
+		rows, size := first.rows(), c.decodedBytes(first, first.rows())
+		if size > room {
+			rows = sort.Search(rows, func(n int) bool { return c.decodedBytes(first, n+1) > room })
+			if b.rows+rows == 0 {
+				if rows = 1; c.decodedBytes(first, 1) > maxBatchBytes {
+					return nil, c.rowTooLarge(first)
+				}
+			}
+			if rows > 0 {
+				c.advance(b, rows, false)
+			}
+			break
+		}
+		room -= size
+		c.advance(b, rows, false)
+	}
+	return b, nil
+}
+
+func (c *cutter) rowTooLarge(r run) error {
+	return wire.Errorf(wire.TooLarge, "the row at address %d of %s is past the message limit of %d bytes; ask for fewer columns",
+		r.address, c.table, wire.MaxMessageBytes)
+}
+
+func (c *cutter) nextWithBlobs() (*batch, error) {
+	b := &batch{blobs: make([][]Blob, len(c.blobColumns))}
+	counts := make([]int, len(b.blobs))
+	for room := c.limit(); room > 0 && !c.exhausted(); {
+		row := c.runs[0]
+		size := c.decodedBytes(row, 1)
+		if size > maxBatchBytes {
+			return nil, c.rowTooLarge(row)
+		}
+		var cut chunk
+		for field, located := range row.piece.blobs {
+			counts[field] = len(b.blobs[field])
+			b.blobs[field] = append(b.blobs[field], located.values[located.startOf(row.start):located.startOf(row.start+1)]...)
+			for i := counts[field]; i < len(b.blobs[field]); i++ {
+				blob := &b.blobs[field][i]
+				blob.row = int32(b.rows)
+				cut = c.narrow(blob, row.place)
+				size += c.sizeWithin(blob, field, maxBatchBytes-size)
+				if blob.Err != nil && c.ticket.OnError == wire.OnErrorFail {
+					return nil, c.table.Blame(c.blobColumns[field].name, blob)
+				}
+			}
+		}
+		// Payloads that fill the batch exactly are not sent one short for the sake of their row numbers.
+		if b.rows > 0 && size-c.madeBytes > room {
+			for field, count := range counts {
+				b.blobs[field] = b.blobs[field][:count]
+			}
+			break
+		}
+		if room -= max(size-c.madeBytes, c.madeBytes); c.ticket.ChunkBytes == nil {
+			c.advance(b, 1, false)
+			continue
+		}
+		blob := &b.blobs[0][b.rows]
+		if c.sent += blob.Length; c.sent == cut.size || blob.Err != nil {
+			c.sent = 0
+		}
+		b.chunks = append(b.chunks, cut)
+		c.advance(b, 1, c.sent > 0)
+	}
+	return b, nil
+}
+
+// narrow cuts a blob down to the row's range and to the next chunk of that.
+func (c *cutter) narrow(blob *Blob, place int64) chunk {
+	if blob.Null || blob.Err != nil {
+		return chunk{}
+	}
+	if blob.Extent, blob.Err = c.ticket.Narrow(blob.Extent, place); blob.Err != nil {
+		return chunk{}
+	}
+	cut := chunk{offset: c.sent, size: blob.Length}
+	if limit := c.ticket.ChunkLimit(); limit > 0 {
+		blob.Offset, blob.Length = blob.Offset+c.sent, min(blob.Length-c.sent, limit, maxBatchBytes/2)
+	}
+	return cut
+}
+
+// sizeWithin returns what a blob adds to its row, and fails the blob if that is more than there is room for.
+func (c *cutter) sizeWithin(blob *Blob, field int, room int64) int64 {
+	switch {
+	case blob.Null || blob.Err != nil:
+		return 0
+	case c.blobColumns[field].form == wire.BlobURLs:
+		return urlBytes
+	case blob.Length > room:
+		blob.Err = wire.Errorf(wire.TooLarge, `a blob of %d bytes does not fit a message of %d; use read_blobs with "chunk_bytes"`,
+			blob.Length, wire.MaxMessageBytes)
+		return 0
+	}
+	return blob.Length
+}

@@ -1,0 +1,214 @@
+package scan
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"net/url"
+	"strings"
+
+	"github.com/lance-flight/lance-flight/blobstore"
+	"github.com/lance-flight/lance-flight/internal/lance"
+	"github.com/lance-flight/lance-flight/internal/parallel"
+	"github.com/lance-flight/lance-flight/wire"
+)
+
+// Blob is where one value of a blob column lies.
+type Blob struct {
+	blobstore.Extent
+	// Err is why the blob cannot be read, if it cannot.
+	Err     error
+	Address lance.RowAddr
+	Kind    lance.BlobKind
+	Null    bool
+	// Whole is true if the extent is known to be all of its object.
+	Whole bool
+
+	// unsized marks a reference to a whole object whose length has not been looked up.
+	unsized bool
+	// row is the blob's row in its batch.
+	row int32
+}
+
+// Locator finds the blobs of one field of one fragment.
+type Locator struct {
+	table *Table
+	file  blobstore.Object
+	// Rows in a run mostly share their sidecar or URI, so the last one is remembered.
+	last       lance.Descriptor
+	lastObject blobstore.Object
+}
+
+// Locator returns the locator for a blob field. A field that the fragment lacks has only nulls, and nothing to locate.
+func (t *Table) Locator(ctx context.Context, fragment *lance.Fragment, field *lance.Field) (l Locator, err error) {
+	l.table = t
+	if entry := fragment.FileWith(field.ID); entry != nil {
+		l.file, err = t.DataObject(ctx, entry)
+	}
+	return l, err
+}
+
+// Locate returns a descriptor's blob, with any fault in its Err. A whole external object gets its length from Measure.
+func (l *Locator) Locate(ctx context.Context, d lance.Descriptor) Blob {
+	blob := Blob{Kind: d.Kind, Whole: d.Kind == lance.Dedicated, unsized: d.Kind == lance.External && d.Size == 0}
+	if d.Kind == lance.Dedicated {
+		d.Position = 0
+	}
+	if d.Position > math.MaxInt64 || d.Size > math.MaxInt64-d.Position {
+		reason := wire.Corrupt
+		if d.Kind == lance.External {
+			reason = wire.ExternalUnavailable
+		}
+		blob.Err = wire.Errorf(reason, "%s: no object holds %d bytes at %d", l.file.Key, d.Size, d.Position)
+		return blob
+	}
+	if d.Kind != l.last.Kind || d.ID != l.last.ID || d.URI != l.last.URI || l.lastObject.Store == nil {
+		d.URI = strings.Clone(d.URI)
+		if l.lastObject, blob.Err = l.object(ctx, d); blob.Err != nil {
+			l.lastObject = blobstore.Object{}
+			return blob
+		}
+		l.last = d
+	}
+	blob.Extent = blobstore.Extent{Object: l.lastObject, Offset: int64(d.Position), Length: int64(d.Size)}
+	return blob
+}
+
+func (l *Locator) object(ctx context.Context, d lance.Descriptor) (blobstore.Object, error) {
+	switch t := l.table; d.Kind {
+	case lance.Inline:
+		return l.file, nil
+	case lance.Packed, lance.Dedicated:
+		return blobstore.Object{Store: l.file.Store, Key: lance.SidecarPath(l.file.Key, lance.BlobID(d.ID))}, nil
+	case lance.External:
+		if d.ID == 0 {
+			return notAllowedIfMalformed(t.engine.Externals.Resolve(ctx, d.URI))
+		}
+		base, err := t.base(lance.BaseID(d.ID))
+		if err != nil {
+			return blobstore.Object{}, err
+		}
+		return notAllowedIfMalformed(t.engine.Externals.ResolveUnder(ctx, base.Path, d.URI))
+	case lance.Managed:
+		return t.object(ctx, nil, "", d.URI)
+	case lance.ManagedInBase:
+		return t.object(ctx, new(lance.BaseID(d.ID)), "", d.URI)
+	}
+	return blobstore.Object{}, wire.Errorf(wire.Unsupported, "%s holds a blob of kind %d", l.file.Key, d.Kind)
+}
+
+// notAllowedIfMalformed is for a stored URI: the reader did not write it, and it lies under no allowed prefix.
+func notAllowedIfMalformed(object blobstore.Object, err error) (blobstore.Object, error) {
+	if wire.ReasonOf(err) == wire.BadBlob {
+		err = wire.Errorf(wire.ExternalNotAllowed, "%w", err)
+	}
+	return object, err
+}
+
+// absoluteURI returns a reference's URI as a put would take it.
+func (t *Table) absoluteURI(d lance.Descriptor) (string, error) {
+	if d.ID == 0 {
+		return d.URI, nil
+	}
+	base, err := t.base(lance.BaseID(d.ID))
+	if err != nil {
+		return "", err
+	}
+	prefix, err := blobstore.NormalizeURI(base.Path)
+	return strings.TrimSuffix(prefix, "/") + (&url.URL{Path: "/" + d.URI}).EscapedPath(), err
+}
+
+// Measure looks up the lengths of references to whole objects. A failure goes in that blob's Err.
+func (t *Table) Measure(ctx context.Context, lists ...[]Blob) error {
+	var byObject map[blobstore.Object][]*Blob
+	var objects []blobstore.Object
+	workers := 1
+	for _, blobs := range lists {
+		for i := range blobs {
+			blob := &blobs[i]
+			if !blob.unsized || blob.Err != nil {
+				continue
+			}
+			if byObject == nil {
+				byObject = map[blobstore.Object][]*Blob{}
+			}
+			if byObject[blob.Object] = append(byObject[blob.Object], blob); len(byObject) > len(objects) {
+				objects = append(objects, blob.Object)
+			}
+			if blob.Object.Store.IsRemote() {
+				workers = remoteWorkers
+			}
+		}
+	}
+	if objects == nil {
+		return nil
+	}
+	return parallel.Each(ctx, len(objects), workers, func(ctx context.Context, i int) error {
+		size, err := t.engine.Scheduler.Size(ctx, objects[i])
+		for _, blob := range byObject[objects[i]] {
+			if blob.unsized = false; err == nil && blob.Offset <= size {
+				blob.Length, blob.Whole = size-blob.Offset, blob.Offset == 0
+			} else {
+				blob.Err = t.Unreadable(ctx, blob, cmp.Or(err, blobstore.ErrShort))
+			}
+		}
+		if wire.ReasonOf(err).Retryable() {
+			// Asking a store that is down about every other object would only multiply the wait.
+			return err
+		}
+		return ctx.Err()
+	})
+}
+
+// Unreadable gives a failed read of a blob its reason.
+func (t *Table) Unreadable(ctx context.Context, blob *Blob, err error) error {
+	if blob.Kind != lance.External {
+		return t.lost(ctx, blob.Object, blob.Offset, err)
+	}
+	if errors.Is(err, blobstore.ErrNotFound) || errors.Is(err, blobstore.ErrShort) || errors.Is(err, blobstore.ErrDenied) {
+		return wire.Errorf(wire.ExternalUnavailable, "%s: %w", blob.Object.URL(), err)
+	}
+	return err
+}
+
+// Blame adds to a blob's fault where it is.
+func (t *Table) Blame(column string, blob *Blob) error {
+	return fmt.Errorf("column %q of %s, row address %d: %w", column, t, blob.Address, blob.Err)
+}
+
+// Blobs locates and measures the selected rows' values of a blob column, in the selector's order. It fails if any does.
+func (t *Table) Blobs(ctx context.Context, name string, selector wire.Selector) ([]Blob, error) {
+	data, err := t.payloadColumn(name, presentation{})
+	if err != nil {
+		return nil, err
+	}
+	spans, err := t.Select(ctx, selector)
+	if err != nil {
+		return nil, err
+	}
+	rows := countRows(spans)
+	if rows > wire.MaxURLRows {
+		return nil, wire.Errorf(wire.TooLarge, `%d rows are selected and the limit is %d; scan with "blobs": "urls" instead`, rows, wire.MaxURLRows)
+	}
+	account := t.engine.Budget.NewAccount()
+	defer account.Close()
+	blobs := make([]Blob, 0, rows)
+	for slabs := t.newSlabReader(account, []*column{data}, new(spanQueue(spans)), filterSlabBytes); !slabs.exhausted(); {
+		slab, err := slabs.next(ctx)
+		if err != nil {
+			return nil, err
+		}
+		for _, run := range slab.runs {
+			blobs = append(blobs, run.piece.blobs[0].values[run.start:run.end]...)
+		}
+		slab.release()
+	}
+	for i := range blobs {
+		if blobs[i].Err != nil {
+			return nil, t.Blame(name, &blobs[i])
+		}
+	}
+	return blobs, nil
+}

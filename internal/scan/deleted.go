@@ -1,0 +1,129 @@
+package scan
+
+import (
+	"context"
+
+	"github.com/RoaringBitmap/roaring/v2"
+
+	"github.com/lance-flight/lance-flight/internal/lance"
+	"github.com/lance-flight/lance-flight/wire"
+)
+
+type deletedRows struct {
+	*roaring.Bitmap
+	size int64
+}
+
+func (d deletedRows) MemorySize() int64 { return d.size }
+
+// Deleted returns a fragment's deleted offsets, or nil if it has none. The bitmap is shared: clone it to change it.
+func (t *Table) Deleted(ctx context.Context, fragment *lance.Fragment) (*roaring.Bitmap, error) {
+	entry := fragment.Deletion
+	if entry == nil {
+		return nil, nil
+	}
+	object, err := t.object(ctx, entry.Base, "", entry.Path(fragment.ID))
+	if err != nil {
+		return nil, err
+	}
+	file := entry.Inline
+	if file == nil {
+		if cached, ok := t.engine.deletions.Get(object); ok {
+			return cached.Bitmap, nil
+		}
+		if file, _, err = object.Store.Get(ctx, object.Key); err != nil {
+			return nil, t.lost(ctx, object, 0, err)
+		}
+	}
+	deleted, err := lance.UnmarshalDeletions(object.Key, entry, file)
+	if err != nil {
+		return nil, err
+	}
+	// Positions among live rows are counted from the manifest, so the two must agree.
+	if count := deleted.GetCardinality(); count != entry.Count || (count > 0 && uint64(deleted.Maximum()) >= fragment.PhysicalRows) {
+		return nil, wire.Errorf(wire.Corrupt, "%s: at 0: its %d rows are not %d of a fragment's %d, as the manifest says",
+			object.Key, count, entry.Count, fragment.PhysicalRows)
+	}
+	if entry.Inline == nil {
+		t.engine.deletions.Put(object, deletedRows{deleted, int64(deleted.GetSizeInBytes())})
+	}
+	return deleted, nil
+}
+
+// appendLive appends the rows of a span that are not deleted, up to limit of them, and returns where it stopped.
+func appendLive(spans []Span, within Span, deleted *roaring.Bitmap, limit int64) (_ []Span, stopped uint32) {
+	var gaps roaring.IntPeekable
+	if deleted != nil {
+		gaps = deleted.Iterator()
+		gaps.AdvanceIfNeeded(within.Start)
+	}
+	at := within.Start
+	for at < within.End && limit > 0 {
+		end := within.End
+		if gaps != nil && gaps.HasNext() {
+			end = min(end, gaps.PeekNext())
+		}
+		if end == at {
+			gaps.Next()
+			at++
+			continue
+		}
+		end = at + uint32(min(int64(end-at), limit))
+		spans = appendSpan(spans, Span{within.Fragment, at, end})
+		at, limit = end, limit-int64(end-at)
+	}
+	return spans, at
+}
+
+// liveOffset returns the physical offset of a fragment's nth live row.
+func liveOffset(deleted *roaring.Bitmap, n uint32) uint32 {
+	if deleted == nil {
+		return n
+	}
+	low, high := uint64(n), uint64(n)+deleted.GetCardinality()
+	for low < high {
+		if middle := (low + high) / 2; middle+1-deleted.Rank(uint32(middle)) > uint64(n) {
+			high = middle
+		} else {
+			low = middle + 1
+		}
+	}
+	return uint32(low)
+}
+
+// Live returns the rows that are not deleted of the fragment at a place in the manifest.
+func (t *Table) Live(ctx context.Context, fragment int) ([]Span, error) {
+	deleted, err := t.Deleted(ctx, &t.Manifest.Fragments[fragment])
+	if err != nil {
+		return nil, err
+	}
+	whole := t.whole(fragment)
+	spans, _ := appendLive(nil, whole, deleted, whole.Rows())
+	return spans, nil
+}
+
+// deletedOf loads the deleted rows of several fragments at once, by their places in the manifest.
+func (t *Table) deletedOf(ctx context.Context, fragments []int32) (map[int32]*roaring.Bitmap, error) {
+	var byFragment map[int32]*roaring.Bitmap
+	var needed []int32
+	for _, fragment := range fragments {
+		if _, seen := byFragment[fragment]; !seen && t.Manifest.Fragments[fragment].Deletion != nil {
+			if byFragment == nil {
+				byFragment = map[int32]*roaring.Bitmap{}
+			}
+			byFragment[fragment], needed = nil, append(needed, fragment)
+		}
+	}
+	if needed == nil {
+		return nil, nil
+	}
+	bitmaps := make([]*roaring.Bitmap, len(needed))
+	err := t.engine.each(ctx, len(needed), func(ctx context.Context, i int) (err error) {
+		bitmaps[i], err = t.Deleted(ctx, &t.Manifest.Fragments[needed[i]])
+		return err
+	})
+	for i, fragment := range needed {
+		byFragment[fragment] = bitmaps[i]
+	}
+	return byFragment, err
+}

@@ -1,0 +1,82 @@
+package scan
+
+import (
+	"context"
+	"runtime"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/lance-flight/lance-flight/blobstore"
+	"github.com/lance-flight/lance-flight/commit"
+	"github.com/lance-flight/lance-flight/internal/cache"
+	"github.com/lance-flight/lance-flight/internal/lance"
+	"github.com/lance-flight/lance-flight/internal/lance/datafile"
+	"github.com/lance-flight/lance-flight/internal/parallel"
+)
+
+// Config is what reads run on.
+type Config struct {
+	Store     *blobstore.Store
+	Externals *blobstore.Externals
+	Scheduler *blobstore.Scheduler
+	Budget    *blobstore.Budget
+	// CacheBytes bounds the cached page tables, descriptors and deleted rows together. Payloads are never cached.
+	CacheBytes int64
+	Registerer prometheus.Registerer
+}
+
+// Engine holds what all reads share. Its caches are keyed by object: those never change, while a version or fragment
+// number can come back with other contents.
+type Engine struct {
+	Config
+	files       *cache.Cache[fileKey, *datafile.File]
+	descriptors *cache.Cache[blockKey, *descriptorBlock]
+	deletions   *cache.Cache[blobstore.Object, deletedRows]
+}
+
+type fileKey struct {
+	blobstore.Object
+	size uint64
+}
+
+// NewEngine returns an engine with empty caches.
+func NewEngine(config Config) *Engine {
+	eighth := config.CacheBytes / 8
+	return &Engine{
+		Config:      config,
+		files:       cache.New[fileKey, *datafile.File]("page_tables", 3*eighth, config.Registerer),
+		descriptors: cache.New[blockKey, *descriptorBlock]("descriptors", 4*eighth, config.Registerer),
+		deletions:   cache.New[blobstore.Object, deletedRows]("deletions", eighth, config.Registerer),
+	}
+}
+
+// Table returns a snapshot of the named dataset, ready to read.
+func (e *Engine) Table(name string, log *commit.Log, snapshot *commit.Snapshot) (*Table, error) {
+	if err := snapshot.Manifest.CheckReadable(); err != nil {
+		return nil, err
+	}
+	return &Table{Snapshot: snapshot, Name: name, engine: e, log: log}, nil
+}
+
+// Forget drops all that is cached or held open of a dataset's files.
+func (e *Engine) Forget(name string) {
+	prefix := name + lance.DatasetSuffix + "/"
+	inside := func(o blobstore.Object) bool { return o.Store == e.Store && strings.HasPrefix(o.Key, prefix) }
+	e.files.Forget(func(key fileKey) bool { return inside(key.Object) })
+	e.descriptors.Forget(func(key blockKey) bool { return inside(key.Object) })
+	e.deletions.Forget(inside)
+	e.Scheduler.Forget(e.Store, prefix)
+}
+
+// remoteWorkers hides a remote store's latency behind this many fragments or objects at once.
+const remoteWorkers = 64
+
+// each runs store-bound work. On disk, a few items are quicker done than handed over.
+func (e *Engine) each(ctx context.Context, n int, work func(ctx context.Context, i int) error) error {
+	workers := min(n/32, runtime.GOMAXPROCS(0))
+	if e.Store.IsRemote() {
+		workers = remoteWorkers
+	}
+	return parallel.Each(ctx, n, workers, work)
+}

@@ -1,0 +1,66 @@
+package scan
+
+import (
+	"context"
+	"sort"
+
+	"github.com/lance-flight/lance-flight/internal/lance"
+	"github.com/lance-flight/lance-flight/wire"
+)
+
+// listedRows finds the rows that a selector lists, in its order. All are checked before any is read.
+func (t *Table) listedRows(ctx context.Context, selector *wire.Selector) ([]Span, error) {
+	numbers, kind, find := selector.Listed(), "address", t.findAddress
+	switch {
+	case selector.Indices != nil:
+		kind, find = "index", t.findIndex
+	case selector.IDs != nil && t.Manifest.ReaderFlags.Has(lance.FlagStableRowIDs):
+		index, err := t.idIndex(ctx)
+		if err != nil {
+			return nil, err
+		}
+		kind, find = "id", index.find
+	case selector.IDs != nil:
+		kind = "id"
+	}
+	fragments, offsets := make([]int32, len(numbers)), make([]uint32, len(numbers))
+	for i, number := range numbers {
+		var found bool
+		if fragments[i], offsets[i], found = find(number); found {
+			continue
+		}
+		if selector.Indices != nil {
+			return nil, wire.Errorf(wire.RowNotFound, "index %d is past the %d rows of %s", number, t.Rows(), t)
+		}
+		return nil, wire.Errorf(wire.RowNotFound, "no row of %s has %s %d", t, kind, number)
+	}
+	deleted, err := t.deletedOf(ctx, fragments)
+	if err != nil {
+		return nil, err
+	}
+	spans := make([]Span, 0, len(numbers))
+	for i, offset := range offsets {
+		if gone := deleted[fragments[i]]; selector.Indices != nil {
+			offset = liveOffset(gone, offset)
+		} else if gone != nil && gone.Contains(offset) {
+			return nil, wire.Errorf(wire.RowNotFound, "the row with %s %d is deleted in %s", kind, numbers[i], t)
+		}
+		spans = appendSpan(spans, Span{fragments[i], offset, offset + 1})
+	}
+	return spans, nil
+}
+
+// findIndex returns an offset among the fragment's live rows.
+func (t *Table) findIndex(index uint64) (fragment int32, offset uint32, found bool) {
+	if index >= t.Rows() {
+		return 0, 0, false
+	}
+	i := sort.Search(len(t.Manifest.Fragments), func(i int) bool { return t.RowsBefore(i) > index }) - 1
+	return int32(i), uint32(index - t.RowsBefore(i)), true
+}
+
+func (t *Table) findAddress(number uint64) (fragment int32, offset uint32, found bool) {
+	address := lance.RowAddr(number)
+	i, found := t.Manifest.FragmentIndex(address.Fragment())
+	return int32(i), address.Offset(), found && uint64(address.Offset()) < t.Manifest.Fragments[i].PhysicalRows
+}

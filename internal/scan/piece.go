@@ -1,0 +1,121 @@
+package scan
+
+import (
+	"context"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lance-flight/lance-flight/internal/lance"
+	"github.com/lance-flight/lance-flight/internal/lance/datafile"
+	"github.com/lance-flight/lance-flight/wire"
+)
+
+// piece is a slab's rows of one fragment.
+type piece struct {
+	fragment *lance.Fragment
+	// spans are sorted and apart. The arrays hold their rows end to end.
+	spans []Span
+	rows  int
+	// arrays has an entry per column: nil for one that is made when its batch is.
+	arrays []arrow.Array
+	// blobs has an entry per blob field whose payloads or URLs are wanted.
+	blobs []locatedBlobs
+}
+
+type locatedBlobs struct {
+	rowStarts
+	values []Blob
+}
+
+func (r *slabReader) loadPiece(ctx context.Context, p *piece) (err error) {
+	p.arrays = make([]arrow.Array, len(r.columns))
+	if err := r.decode(ctx, p); err != nil {
+		return err
+	}
+	for i, c := range r.columns {
+		switch {
+		case c.origin == fromRowID || (c.origin == fromRowAddress && c.out.Name == lance.RowAddrColumn):
+			p.arrays[i], err = r.table.rowNumbers(p, c)
+		case c.byDescriptorCache():
+			var values []Blob
+			values, err = r.table.locateByCache(ctx, p, c)
+			p.blobs = append(p.blobs, locatedBlobs{values: values})
+		case c.blobs != nil:
+			err = r.locateInside(ctx, p, c, p.arrays[i])
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *slabReader) decode(ctx context.Context, p *piece) error {
+	if r.fields == nil {
+		return nil
+	}
+	rows := make([]datafile.Rows, len(p.spans))
+	for i, span := range p.spans {
+		rows[i] = span.FileRows()
+	}
+	decoded, err := r.table.ReadFragment(ctx, p.fragment, r.fields, rows)
+	if err != nil {
+		return err
+	}
+	for i, c := range r.columns {
+		if c.origin == fromField && !c.byDescriptorCache() {
+			p.arrays[i], decoded = descend(decoded[0], c.depth), decoded[1:]
+		}
+	}
+	return nil
+}
+
+// locateInside locates the blobs of a decoded column. References stay references in the source form, so it neither
+// opens them nor asks whether it may.
+func (r *slabReader) locateInside(ctx context.Context, p *piece, c *column, values arrow.Array) error {
+	for _, leaf := range blobLeaves(c.field, values, nil, nil) {
+		locator, err := r.table.Locator(ctx, p.fragment, leaf.field)
+		if err != nil {
+			return err
+		}
+		blobs, row := make([]Blob, leaf.descriptors.Len()), 0
+		for _, span := range p.spans {
+			for offset := span.Start; offset < span.End; offset, row = offset+1, row+1 {
+				for i := leaf.startOf(row); i < leaf.startOf(row+1); i++ {
+					switch d := leaf.descriptors.At(i); {
+					case leaf.descriptors.IsNull(i):
+						blobs[i].Null = true
+					case d.Kind == lance.External && c.form == wire.BlobSource:
+						blobs[i].Kind = lance.External
+					default:
+						blobs[i] = locator.Locate(ctx, d)
+					}
+					blobs[i].Address = lance.Address(p.fragment.ID, offset)
+				}
+			}
+		}
+		p.blobs = append(p.blobs, locatedBlobs{leaf.rowStarts, blobs})
+	}
+	return nil
+}
+
+// rowNumbers returns a piece's _rowid or _rowaddr.
+func (t *Table) rowNumbers(p *piece, c *column) (arrow.Array, error) {
+	whole := t.whole(int(p.spans[0].Fragment))
+	ids := lance.RowIDs{{First: uint64(t.Address(whole)), Count: whole.End}}
+	if c.origin == fromRowID {
+		var err error
+		if ids, err = t.RowIDs(int(whole.Fragment)); err != nil {
+			return nil, err
+		}
+	}
+	numbers := make([]uint64, 0, p.rows)
+	for _, span := range p.spans {
+		eachIDRun(ids, span, func(run lance.IDRun) {
+			for i := range uint64(run.Count) {
+				numbers = append(numbers, run.First+i)
+			}
+		})
+	}
+	return arrayOf(numberData(c.out.Type, numbers)), nil
+}

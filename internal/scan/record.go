@@ -1,0 +1,166 @@
+package scan
+
+import (
+	"context"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/compute"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/lance-flight/lance-flight/wire"
+)
+
+// recordBuilder makes one batch into Arrow.
+type recordBuilder struct {
+	*Stream
+	batch *batch
+	// payloads holds the batch's extents end to end, and urls its URLs by blob field.
+	payloads *memory.Buffer
+	urls     [][]string
+	// The next blob field, and where its payloads start.
+	field, at int
+}
+
+func (r *recordBuilder) record() (arrow.RecordBatch, error) {
+	arrays := make([]arrow.Array, 0, len(r.columns))
+	defer func() { release(arrays) }()
+	for i, c := range r.columns {
+		data, err := r.column(i, c)
+		if err != nil {
+			return nil, err
+		}
+		arrays = append(arrays, arrayOf(data))
+	}
+	return array.NewRecordBatch(r.schema, arrays, int64(r.batch.rows)), nil
+}
+
+func (r *recordBuilder) column(i int, c *column) (arrow.ArrayData, error) {
+	runs := r.batch.runs
+	switch {
+	case c.origin == fromError:
+		return r.errorColumn(), nil
+	case c.byDescriptorCache():
+		return r.blobValues(nil, c.out.Type)
+	case runs[0].piece.arrays[i] == nil:
+		return r.numberColumn(c), nil
+	case len(runs) == 1 && !c.reshaped:
+		return array.NewSliceData(runs[0].piece.arrays[i].Data(), int64(runs[0].start), int64(runs[0].end)), nil
+	}
+	picks := make([]pick, len(runs))
+	for j, run := range runs {
+		picks[j] = pick{run.piece.arrays[i].Data(), run.start, run.end}
+	}
+	data, err := gather(picks[0].data.DataType(), picks)
+	if err != nil || !c.reshaped {
+		return data, err
+	}
+	defer data.Release()
+	shaped, err := r.reshape(c, data, c.out)
+	if err != nil && wire.ReasonOf(err) == "" {
+		err = wire.Errorf(wire.Unsupported, "column %q of %s has no portable form as %s: %w", c.name, r.table, c.out.Type, err)
+	}
+	return shaped, err
+}
+
+func (r *recordBuilder) numberColumn(c *column) arrow.ArrayData {
+	numbers := make([]uint64, 0, r.batch.rows)
+	for i, run := range r.batch.runs {
+		var first uint64
+		switch c.origin {
+		case fromRequestIndex:
+			first = uint64(r.ticket.FirstIndex() + run.place)
+		case fromChunkOffset:
+			first = uint64(r.batch.chunks[i].offset)
+		case fromWholeSize:
+			first = uint64(r.batch.chunks[i].size)
+		default:
+			first = uint64(run.address)
+		}
+		for n := range uint64(run.rows()) {
+			numbers = append(numbers, first+n)
+		}
+	}
+	return numberData(c.out.Type, numbers)
+}
+
+// errorColumn gives each row the first fault among its blobs.
+func (r *recordBuilder) errorColumn() arrow.ArrayData {
+	causes := make([]string, r.batch.rows)
+	for field, blobs := range r.batch.blobs {
+		for i := range blobs {
+			if blob := &blobs[i]; blob.Err != nil && causes[blob.row] == "" {
+				causes[blob.row] = wire.Describe(r.table.Blame(r.cutter.blobColumns[field].name, blob))
+			}
+		}
+	}
+	return textData(causes)
+}
+
+// reshape converts gathered data to the type of a result field.
+func (r *recordBuilder) reshape(c *column, data arrow.ArrayData, to arrow.Field) (arrow.ArrayData, error) {
+	if c.blobs != nil && to.Metadata.FindKey(wire.BlobKey) >= 0 {
+		return r.blobValues(data, to.Type)
+	}
+	nested, isNested := to.Type.(arrow.NestedType)
+	if !isNested {
+		return castLeaf(r.ctx, data, to.Type)
+	}
+	var children []arrow.ArrayData
+	defer func() { release(children) }()
+	for i, field := range nested.Fields() {
+		child, err := r.reshape(c, data.Children()[i], field)
+		if err != nil {
+			return nil, err
+		}
+		children = append(children, child)
+	}
+	buffers := data.Buffers()
+	if to.Type.ID() != data.DataType().ID() {
+		offsets := make([]int32, data.Len()+1)
+		for i := range offsets {
+			offsets[i] = int32(itemOffset(data, i))
+		}
+		buffers = []*memory.Buffer{buffers[0], memory.NewBufferBytes(arrow.GetBytes(offsets))}
+	}
+	return array.NewData(to.Type, data.Len(), buffers, children, data.NullN(), 0), nil
+}
+
+func castLeaf(ctx context.Context, data arrow.ArrayData, to arrow.DataType) (arrow.ArrayData, error) {
+	if data.Retain(); arrow.TypeEqual(data.DataType(), to) {
+		return data, nil
+	}
+	values := arrayOf(data)
+	defer values.Release()
+	options := compute.SafeCastOptions(to)
+	options.AllowTimeTruncate = true // A date64 may carry a time of day, which means nothing.
+	cast, err := compute.CastArray(ctx, values, options)
+	if err != nil {
+		return nil, err
+	}
+	return dataOf(cast), nil
+}
+
+// arrayOf exchanges a reference to data for one to its array.
+func arrayOf(data arrow.ArrayData) arrow.Array {
+	defer data.Release()
+	return array.MakeFromData(data)
+}
+
+func numberData(dataType arrow.DataType, numbers []uint64) arrow.ArrayData {
+	return array.NewData(dataType, len(numbers), []*memory.Buffer{nil, memory.NewBufferBytes(arrow.GetBytes(numbers))}, nil, 0, 0)
+}
+
+// textData makes null of the empty string.
+func textData(texts []string) arrow.ArrayData {
+	builder := array.NewStringBuilder(memory.DefaultAllocator)
+	defer builder.Release()
+	for _, text := range texts {
+		if text == "" {
+			builder.AppendNull()
+		} else {
+			builder.Append(text)
+		}
+	}
+	return dataOf(builder.NewArray())
+}
