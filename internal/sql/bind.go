@@ -42,6 +42,9 @@ func (b *binder) test(e Expr, direct bool) *node {
 	case *isExpr:
 		return b.is(e.position, b.condition(e.operand, direct), e.want)
 	case *isNullExpr:
+		if blob, ok := b.scope.blobColumns(e.operand); ok {
+			return b.isNull(e.position, b.value(Column(blob.Presence)))
+		}
 		return b.isNull(e.position, b.value(e.operand))
 	case *compareExpr:
 		left, right := b.comparands(e.left, e.right, direct)

@@ -20,7 +20,7 @@ type column struct {
 func (c *column) String() string { return strings.Join(c.path, ".") }
 
 func (b *binder) column(e *columnExpr) *node {
-	found, err := resolve(b.scope.Schema, b.scope.unqualified(e.path))
+	found, err := resolve(b.scope, b.scope.unqualified(e.path))
 	if err != nil {
 		return b.failf(e.position, "%w", err)
 	}
@@ -32,10 +32,9 @@ func (b *binder) column(e *columnExpr) *node {
 	return &node{position: e.position, typ: workingType(found.stored), column: found, compute: found.load}
 }
 
-func resolve(schema *arrow.Schema, path []Name) (*column, error) {
-	found, fields := &column{}, schema.Fields()
+func resolve(scope *Scope, path []Name) (*column, error) {
+	found, names, field := &column{}, scope.columnNames(), scope.Schema.Field
 	for _, name := range path {
-		names := fieldNames(fields)
 		index := name.Find(names)
 		switch {
 		case index < 0 && found.path == nil:
@@ -43,10 +42,10 @@ func resolve(schema *arrow.Schema, path []Name) (*column, error) {
 		case index < 0:
 			return nil, fmt.Errorf("%s has no field %s%s", quote(found.String()), quote(name.Text), wire.Hint(name.Text, names))
 		}
-		found.path, found.stored = append(found.path, names[index]), fields[index].Type
-		fields = nil
+		found.path, found.stored = append(found.path, names[index]), field(index).Type
+		names = nil
 		if parent, ok := plainType(found.stored).(*arrow.StructType); ok {
-			fields = parent.Fields()
+			names, field = fieldNames(parent.Fields()), parent.Field
 		}
 	}
 	return found, nil

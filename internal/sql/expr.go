@@ -144,3 +144,14 @@ type (
 )
 
 func (c *columnExpr) sameAs(other *columnExpr) bool { return slices.Equal(c.path, other.path) }
+
+// Column is the expression that names exactly this column.
+func Column(name string) Expr { return &columnExpr{leaf{1}, []Name{{name, true}}} }
+
+// Conjuncts splits a condition at its outermost ANDs.
+func Conjuncts(e Expr) []Expr {
+	if chain, ok := e.(*logicExpr); ok && !chain.or {
+		return chain.terms
+	}
+	return []Expr{e}
+}

@@ -44,6 +44,11 @@ func (b *binder) call(e *callExpr) *node {
 	case strings.HasPrefix(e.name, "array_"):
 		return b.listCall(e)
 	}
+	if e.name == "length" || e.name == "octet_length" {
+		if blob, ok := b.scope.blobColumns(e.arguments[0]); ok {
+			return b.value(Column(blob.Size))
+		}
+	}
 	arguments := b.values(e.arguments)
 	switch e.name {
 	case "abs":

@@ -15,6 +15,9 @@ type likePattern []likeSegment
 // likeSegment is a stretch of pattern without %: runs of text, with one _ between each and the next.
 type likeSegment []string
 
+// Like returns the test of a LIKE pattern whose escape is a backslash.
+func Like(pattern string) func(text string) bool { return compileLike(pattern, '\\', false).matches }
+
 func (b *binder) like(e *likeExpr) *node {
 	operand, pattern := b.text(b.value(e.operand)), b.text(b.value(e.pattern))
 	compile := func(text string) likePattern { return compileLike(text, e.escape, e.ignoreCase) }

@@ -1,6 +1,7 @@
 package sql
 
 import (
+	"slices"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -13,10 +14,19 @@ type Scope struct {
 	Qualifiers [][]string
 	// Arguments holds each parameter's value, from Literal. While it is nil, every parameter is null.
 	Arguments []string
+	// Blobs names, for a blob column, cheaper columns that answer IS NULL and length() in its place.
+	Blobs map[string]BlobColumns
 	// Now is the value of now().
 	Now time.Time
 
+	names          []string
 	parameterTypes map[int]arrow.DataType
+}
+
+// BlobColumns stand in for a blob column's payload.
+type BlobColumns struct {
+	Presence string // null where the blob is
+	Size     string
 }
 
 // Predicate binds a condition.
@@ -42,6 +52,61 @@ func (s *Scope) Expression(e Expr) (*Expression, error) {
 	return &Expression{root, b.columns}, nil
 }
 
+// Constant computes an expression that names no column, such as a LIMIT. It gives an int64, a string or nil.
+func (s *Scope) Constant(e Expr) (any, error) {
+	b := &binder{scope: s}
+	root := b.value(e)
+	if root.family() != familyString {
+		root = b.integer(root)
+	}
+	switch {
+	case b.err != nil:
+		return nil, b.err
+	case root.constant == nil:
+		return nil, e.at().errorf("expected a constant")
+	case root.isNull():
+		return nil, nil
+	case root.family() == familyString:
+		return textsOf(root.constant)(0), nil
+	}
+	return intsOf(root.constant)(0), nil
+}
+
+// blobColumns finds the stand-ins of an expression that is a blob column.
+func (s *Scope) blobColumns(e Expr) (BlobColumns, bool) {
+	path := s.ColumnPath(e)
+	if len(path) != 1 {
+		return BlobColumns{}, false
+	}
+	blob, ok := s.Blobs[path[0]]
+	return blob, ok
+}
+
+// ColumnPath is the field that an expression merely names, or nil.
+func (s *Scope) ColumnPath(e Expr) []string {
+	if named, ok := e.(*columnExpr); ok {
+		if found, err := resolve(s, s.unqualified(named.path)); err == nil {
+			return found.path
+		}
+	}
+	return nil
+}
+
+// Qualifies reports whether a path names the table.
+func (s *Scope) Qualifies(path []Name) bool {
+	return slices.ContainsFunc(s.Qualifiers, func(qualifier []string) bool {
+		return len(path) == len(qualifier) && matches(path, qualifier)
+	})
+}
+
+// columnNames lists the schema's columns, once: a wide select list looks up every one.
+func (s *Scope) columnNames() []string {
+	if s.names == nil {
+		s.names = fieldNames(s.Schema.Fields())
+	}
+	return s.names
+}
+
 // ParameterType is the type that the expressions bound so far expect of a parameter, counted from 0.
 func (s *Scope) ParameterType(index int) arrow.DataType {
 	if expected, ok := s.parameterTypes[index]; ok {
@@ -65,7 +130,7 @@ func (s *Scope) unqualified(path []Name) []Name {
 		if len(path) <= len(qualifier) || !matches(path[:len(qualifier)], qualifier) {
 			continue
 		}
-		names := fieldNames(s.Schema.Fields())
+		names := s.columnNames()
 		if rest := path[len(qualifier):]; rest[0].Find(names) >= 0 || path[0].Find(names) < 0 {
 			return rest
 		}

@@ -17,7 +17,7 @@ type Select struct {
 	Parameters    int
 }
 
-// Item is one entry of a select list: *, COUNT(*), COUNT(Expr) or Expr.
+// Item is one entry of a select list: *, Expr, or a count of the rows in which Expr, if there is one, is true.
 type Item struct {
 	Star  bool
 	Count bool
@@ -127,7 +127,7 @@ func (p *parser) item() Item {
 	if call, ok := item.Expr.(*callExpr); ok && call.name == "count" {
 		item.Count, item.Expr = true, nil
 		if len(call.arguments) > 0 {
-			item.Expr = call.arguments[0]
+			item.Expr = p.negateIf(true, &isNullExpr{call.branch, call.arguments[0]})
 		}
 	}
 	if p.err == nil {

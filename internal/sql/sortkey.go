@@ -2,12 +2,34 @@ package sql
 
 import (
 	endian "encoding/binary"
+	"strconv"
 
 	"github.com/apache/arrow-go/v18/arrow"
 )
 
 // KeyWriter appends one row's part of a sort key. Comparing the bytes of two keys compares their rows.
 type KeyWriter func(key []byte, row int) []byte
+
+// Output finds the result column that an ORDER BY key stands for, by its number or its name. It returns -1 if the key
+// is an expression of its own.
+func (o Order) Output(names []string) (int, error) {
+	switch e := o.Expr.(type) {
+	case *columnExpr:
+		if len(e.path) == 1 {
+			return e.path[0].Find(names), nil
+		}
+	case *literalExpr:
+		if e.kind != literalNumber {
+			break
+		}
+		number, err := strconv.Atoi(e.text)
+		if err != nil || number < 1 || number > len(names) {
+			return -1, e.errorf("ORDER BY takes column numbers from 1 to %d", len(names))
+		}
+		return number - 1, nil
+	}
+	return -1, nil
+}
 
 // CheckOrder refuses a key whose values have no order.
 func (o Order) CheckOrder(t arrow.DataType) error {
