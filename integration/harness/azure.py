@@ -15,7 +15,7 @@ KEY = "dGVzdGtleQ=="
 
 
 class Azure(Bucket):
-    scheme = "azblob"
+    scheme = "az"  # as pylance spells it; the server takes `azblob` too
 
     def _launch(self) -> subprocess.Popen[bytes]:
         args = ["--blobHost", "127.0.0.1", "--blobPort", str(self.port), "--inMemoryPersistence"]
@@ -32,7 +32,6 @@ class Azure(Bucket):
         return {"AZURE_STORAGE_ACCOUNT": ACCOUNT, "AZURE_STORAGE_KEY": KEY}
 
     def storage_options(self) -> dict[str, str]:
-        """What pylance needs to reach the container, which it calls `az://`."""
         return {
             "account_name": ACCOUNT,
             "account_key": KEY,

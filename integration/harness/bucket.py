@@ -14,7 +14,9 @@ from pathlib import Path
 from typing import Self
 from urllib.parse import quote
 
-TOOLS = Path(__file__).resolve().parents[2] / ".tools"
+from .server import REPO, Root
+
+TOOLS = REPO / ".tools"
 START_SECONDS = 120
 
 
@@ -69,17 +71,26 @@ class Bucket(ABC):
         self._process.kill()
         self._process.wait()
 
-    @staticmethod
-    def fresh_prefix() -> str:
-        return f"t{uuid.uuid4().hex[:12]}"
-
     def uri(self, key: str) -> str:
         """An object's or folder's URI, for pylance and for external blobs."""
         return f"{self.scheme}://{self.name}/{quote(key)}"
 
-    def root(self, prefix: str, via: str | None = None) -> str:
+    def url(self, prefix: str, via: str | None = None) -> str:
         """A folder's URL with its settings, for `--root` and `--allow-external`."""
         return f"{self.uri(prefix)}?{self.settings(via)}".removesuffix("?")
+
+    def root(self, prefix: str | None = None, via: str | None = None) -> Root:
+        """A folder as a server's root; by default a new one."""
+        prefix = prefix or f"root-{uuid.uuid4().hex[:12]}"
+        return Root(self.url(prefix, via), self.env(via), self.uri(prefix), self.storage_options(), self.folder(prefix))
+
+    def storage_options(self) -> dict[str, str] | None:
+        """What pylance needs to reach the bucket."""
+        return None
+
+    def folder(self, prefix: str) -> Path | None:
+        """Where the server keeps a folder's objects as files, if it does."""
+        return None
 
     def _run(self, tool: str, args: Sequence[str], env: Mapping[str, str]) -> subprocess.Popen[bytes]:
         if not (TOOLS / tool).exists():

@@ -7,6 +7,7 @@ import hmac
 import os
 import subprocess
 import time
+from pathlib import Path
 from urllib.parse import quote
 
 from .bucket import Bucket
@@ -42,7 +43,6 @@ class S3(Bucket):
         }
 
     def storage_options(self, via: str | None = None) -> dict[str, str]:
-        """What pylance needs to reach the bucket."""
         return {
             "aws_access_key_id": ACCESS_KEY,
             "aws_secret_access_key": SECRET_KEY,
@@ -60,10 +60,8 @@ class S3(Bucket):
     def delete(self, key: str) -> None:
         self.request("DELETE", key)
 
-    def keys(self, prefix: str) -> list[str]:
-        """The objects under a folder, relative to it."""
-        folder = self.directory / "buckets" / self.name / prefix
-        return sorted(str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file())
+    def folder(self, prefix: str) -> Path:
+        return self.directory / "buckets" / self.name / prefix
 
     def request(self, method: str, key: str = "", query: str = "", body: bytes = b"") -> bytes:
         """Sends a signed request. `query` is in canonical form, as in `policy=`."""
