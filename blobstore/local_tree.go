@@ -140,7 +140,8 @@ func (l *local) DeleteTree(_ context.Context, dir string) error {
 // pruneAbove removes the empty folders above key, as a bucket has none.
 func (l *local) pruneAbove(key string) {
 	for dir, _ := splitKey(key); dir != ""; dir, _ = splitKey(dir) {
-		if stat, err := l.root.Lstat(dir); err != nil || !stat.IsDir() || l.root.Remove(dir) != nil {
+		// A folder that could not be made is passed over.
+		if stat, err := l.root.Lstat(dir); err == nil && (!stat.IsDir() || l.root.Remove(dir) != nil) {
 			return
 		}
 	}

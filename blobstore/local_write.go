@@ -25,7 +25,7 @@ const (
 
 	// dirAttempts bounds how often a writer makes its folder again, after a delete
 	// found it empty and took it away.
-	dirAttempts = 16
+	dirAttempts = 64
 
 	maxDurableDirs = 4096
 )
@@ -37,7 +37,9 @@ func (l *local) inDir(dir string, create func() error) error {
 	err := create()
 	for attempt := 0; attempt < dirAttempts && dir != "" && errors.Is(err, fs.ErrNotExist); attempt++ {
 		l.durable.forget(dir)
-		if err = l.root.MkdirAll(dir, dirMode); err == nil {
+		// MkdirAll says "exists" of a folder that was pruned under it, which is no
+		// word on the object.
+		if err = l.root.MkdirAll(dir, dirMode); err == nil || errors.Is(err, fs.ErrExist) {
 			err = create()
 		}
 	}
@@ -115,13 +117,11 @@ func (l *local) Copy(ctx context.Context, from, to string) error {
 		return err
 	}
 	defer source.Close()
-	dir, _ := splitKey(to)
-	if err := l.inDir(dir, func() error { return l.root.Link(from, to) }); err == nil {
+	if dir, _ := splitKey(to); l.link(from, to) {
 		// Cleanups judge an unreferenced file by its age, and a link is as old as its source.
 		_ = l.root.Chtimes(to, time.Time{}, time.Now())
 		return l.classifyWrite(to, l.syncNames(dir))
 	}
-	// Links can run out, or be unable to cross a mount inside the root.
 	sink, err := l.Create(ctx, to)
 	if err != nil {
 		return err
@@ -133,6 +133,14 @@ func (l *local) Copy(ctx context.Context, from, to string) error {
 		sink.Abort()
 	}
 	return err
+}
+
+// link fails where links run out or would cross a mount, and for a symlink, whose
+// target would mean something else in the new place.
+func (l *local) link(from, to string) bool {
+	dir, _ := splitKey(to)
+	stat, err := l.root.Lstat(from)
+	return err == nil && stat.Mode().IsRegular() && l.inDir(dir, func() error { return l.root.Link(from, to) }) == nil
 }
 
 // syncNames makes dir's entries durable, and dir's own name up to the root. It

@@ -198,7 +198,6 @@ func TestSchedulerMatchesAPlainRead(t *testing.T) {
 }
 
 func TestMergingFollowsTheOptionsAcrossGroups(t *testing.T) {
-	const kib = 1 << 10
 	for name, store := range map[string]*blobstore.Store{
 		"disk":   openLocal(t, t.TempDir()),
 		"bucket": storetest.WrapRemote(blobstore.OpenMemory(), storetest.Delay(0)),

@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -159,25 +158,14 @@ func TestUploadsSpillPastTheirMemory(t *testing.T) {
 		require.NoError(t, err)
 		_, err = w.Write(data)
 		require.NoError(t, err)
-		require.NotZero(t, openFilesIn(t, spillDir))
+		require.NotZero(t, storetest.OpenFilesIn(t, spillDir))
 		require.NoError(t, w.Close())
-		require.Zero(t, openFilesIn(t, spillDir))
+		require.Zero(t, storetest.OpenFilesIn(t, spillDir))
 		storetest.RequireObject(t, store, "object", data)
 	})
 	left, err := os.ReadDir(spillDir)
 	require.NoError(t, err)
 	require.Empty(t, left)
-}
-
-func openFilesIn(t *testing.T, dir string) (count int) {
-	descriptors, err := filepath.Glob("/proc/self/fd/*")
-	require.NoError(t, err)
-	for _, descriptor := range descriptors {
-		if target, _ := os.Readlink(descriptor); strings.HasPrefix(target, dir) {
-			count++
-		}
-	}
-	return count
 }
 
 func TestUnfinishedMultipartUploadsAreAborted(t *testing.T) {
