@@ -26,6 +26,10 @@ func (s *Service) allVerbs() []verb {
 		{Description{"explain", "Plan a read's payload requests without making them. The body is a ticket."}, s.explain},
 		{Description{"describe", "Give a version's rows, fragments and columns. {dataset, version, tag}"}, decoded(s.describe)},
 		{Description{"list_versions", "List the versions and their tags, oldest first. {dataset}"}, decoded(s.listVersions)},
+		{Description{"delete", "Delete the selected rows. {dataset, indices | ids | addresses | filter, version}"}, decoded(s.delete)},
+		{Description{"drop_columns", "Remove columns from the schema. {dataset, columns: [name]}"}, decoded(s.dropColumns)},
+		{Description{"rename_columns", "Rename columns. {dataset, columns: {old: new}}"}, decoded(s.renameColumns)},
+		{Description{"verify", "Check that a version's files and blobs exist and decode. {dataset, version, deep}"}, decoded(s.verify)},
 		{Description{"server_info", "Give the server's version and limits. {}"}, decoded(s.serverInfo)},
 	}
 }

@@ -114,7 +114,7 @@ func (l *Log) readEvents(ctx context.Context, head *Snapshot, after, last uint64
 		if snapshot == nil {
 			return err
 		}
-		transaction, err := l.transactionOf(ctx, snapshot)
+		transaction, err := l.Transaction(ctx, snapshot)
 		events[i] = eventOf(snapshot.Manifest, transaction)
 		return err
 	})
@@ -165,8 +165,8 @@ func (l *Log) walk(ctx context.Context, head *Snapshot, after uint64, visit func
 	})
 }
 
-// transactionOf returns what a version changed, or nil if that is not recorded.
-func (l *Log) transactionOf(ctx context.Context, snapshot *Snapshot) (*lance.Transaction, error) {
+// Transaction returns what a version changed, or nil if that is not recorded.
+func (l *Log) Transaction(ctx context.Context, snapshot *Snapshot) (*lance.Transaction, error) {
 	m := snapshot.Manifest
 	if m.Transaction != nil {
 		return lance.UnmarshalTransaction(l.Key(snapshot.file.path()), m.Transaction)

@@ -165,7 +165,7 @@ func (l *Log) stands(ctx context.Context, a *attempt, head *Snapshot, parentKept
 		return false, err
 	}
 	if successor != nil {
-		transaction, err := l.transactionOf(ctx, successor)
+		transaction, err := l.Transaction(ctx, successor)
 		switch {
 		case err != nil:
 			return false, err

@@ -97,6 +97,22 @@ func named(fields []*Field, name string) *Field {
 	return nil
 }
 
+// reservedNames are the columns that Lance makes up when it reads.
+var reservedNames = []string{RowIDColumn, RowAddrColumn, "_rowoffset", "_row_created_at_version", "_row_last_updated_at_version"}
+
+// NameFault says why Lance refuses a field's name, or returns "".
+func NameFault(name string, topLevel bool) string {
+	switch {
+	case name == "":
+		return "is empty"
+	case topLevel && strings.ContainsAny(name, ".`"):
+		return "holds a dot or a backtick"
+	case topLevel && slices.Contains(reservedNames, name):
+		return "is reserved"
+	}
+	return ""
+}
+
 // Names lists the names of fields.
 func Names(fields []*Field) []string {
 	names := make([]string, len(fields))

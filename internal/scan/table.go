@@ -13,6 +13,7 @@ import (
 	"github.com/lance-flight/lance-flight/commit"
 	"github.com/lance-flight/lance-flight/internal/lance"
 	"github.com/lance-flight/lance-flight/internal/lance/datafile"
+	"github.com/lance-flight/lance-flight/ticket"
 	"github.com/lance-flight/lance-flight/wire"
 )
 
@@ -158,4 +159,23 @@ func release[T interface{ Release() }](all []T) {
 			one.Release()
 		}
 	}
+}
+
+// Decode decodes every row and column of the fragment at a place in the manifest, and keeps nothing.
+func (t *Table) Decode(ctx context.Context, fragment int) error {
+	projection, err := t.project(&ticket.Ticket{ReadRequest: wire.ReadRequest{Op: wire.OpScan, WithRowID: true}})
+	if err != nil {
+		return err
+	}
+	account := t.engine.Budget.NewAccount()
+	defer account.Close()
+	rows := spanQueue(slices.DeleteFunc([]Span{t.whole(fragment)}, func(s Span) bool { return s.Rows() == 0 }))
+	for slabs := t.newSlabReader(account, projection.columns, &rows, localSlabBytes); !slabs.exhausted(); {
+		slab, err := slabs.next(ctx)
+		if err != nil {
+			return err
+		}
+		slab.release()
+	}
+	return nil
 }

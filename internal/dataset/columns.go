@@ -1,0 +1,80 @@
+package dataset
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/lance-flight/lance-flight/commit"
+	"github.com/lance-flight/lance-flight/internal/lance"
+	"github.com/lance-flight/lance-flight/wire"
+)
+
+// DropColumns removes columns, or children of structs, from the schema. Their bytes stay until their files are rewritten.
+func (d *Dataset) DropColumns(ctx context.Context, names []string) (*wire.VersionResult, error) {
+	return d.editColumns(ctx, names, func(schema *lance.Schema, paths [][]*lance.Field) error {
+		for i, path := range paths {
+			siblings := siblingsOf(schema, path)
+			if *siblings = slices.DeleteFunc(*siblings, func(f *lance.Field) bool { return f == path[len(path)-1] }); len(*siblings) == 0 {
+				return wire.Errorf(wire.BadRequest, "dropping %q would leave a dataset or a struct with no columns; drop that instead", names[i])
+			}
+		}
+		return nil
+	})
+}
+
+// RenameColumns renames columns, or children of structs, all at once, so that two may swap names.
+func (d *Dataset) RenameColumns(ctx context.Context, renames map[string]string) (*wire.VersionResult, error) {
+	names := slices.Sorted(maps.Keys(renames))
+	return d.editColumns(ctx, names, func(schema *lance.Schema, paths [][]*lance.Field) error {
+		newNames := make([]string, len(paths))
+		for i, path := range paths {
+			// A child's new name may be given alone or with the path of its struct.
+			if newNames[i] = renames[names[i]]; len(path) > 1 {
+				newNames[i] = strings.TrimPrefix(newNames[i], strings.Join(lance.Names(path[:len(path)-1]), ".")+".")
+			}
+			if fault := lance.NameFault(newNames[i], len(path) == 1); fault != "" {
+				return wire.Errorf(wire.BadRequest, "Lance refuses the column name %q, which %s", newNames[i], fault)
+			}
+		}
+		for i, path := range paths {
+			path[len(path)-1].Name = newNames[i]
+		}
+		for i, path := range paths {
+			taken := func(f *lance.Field) bool { return f.Name == newNames[i] && f != path[len(path)-1] }
+			if slices.ContainsFunc(*siblingsOf(schema, path), taken) {
+				return wire.Errorf(wire.BadRequest, "cannot rename %q: there is a column %q already", names[i], newNames[i])
+			}
+		}
+		return nil
+	})
+}
+
+// editColumns commits an edit of a copy of the newest schema, which is given the path of each named field.
+func (d *Dataset) editColumns(ctx context.Context, names []string, edit func(*lance.Schema, [][]*lance.Field) error) (*wire.VersionResult, error) {
+	if len(names) == 0 {
+		return nil, wire.Errorf(wire.BadRequest, `"columns" must name at least one column`)
+	}
+	made, err := d.log.Apply(ctx, func(_ context.Context, head *commit.Snapshot) (_ *commit.Change, err error) {
+		schema, paths := head.Manifest.Schema.Clone(), make([][]*lance.Field, len(names))
+		for i, name := range names {
+			if paths[i], err = schema.Resolve(name); err != nil {
+				return nil, fmt.Errorf("%q: %w", d.name, err)
+			}
+		}
+		return &commit.Change{Schema: schema}, edit(schema, paths)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &wire.VersionResult{Version: made.Manifest.Version}, nil
+}
+
+func siblingsOf(schema *lance.Schema, path []*lance.Field) *[]*lance.Field {
+	if len(path) == 1 {
+		return &schema.Fields
+	}
+	return &path[len(path)-2].Children
+}

@@ -1,0 +1,129 @@
+package dataset
+
+import (
+	"context"
+	"maps"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/RoaringBitmap/roaring/v2"
+
+	"github.com/lance-flight/lance-flight/commit"
+	"github.com/lance-flight/lance-flight/internal/lance"
+	"github.com/lance-flight/lance-flight/internal/parallel"
+	"github.com/lance-flight/lance-flight/internal/scan"
+	"github.com/lance-flight/lance-flight/wire"
+)
+
+const (
+	deletionWriters = 16
+	// maxRecordedPredicate keeps a huge IN list out of the manifest. Lance only shows the predicate.
+	maxRecordedPredicate = 4096
+)
+
+// Delete removes the selected rows. Rows chosen at an older version are followed to where they are now.
+func (d *Dataset) Delete(ctx context.Context, request wire.DeleteRequest) (*wire.DeleteResult, error) {
+	pinned := request.Version != nil || request.Tag != nil
+	switch listed := request.Listed() != nil; {
+	case !listed && request.Filter == nil:
+		return nil, wire.Errorf(wire.BadRequest, `delete needs one of "indices", "ids", "addresses" and "filter"`)
+	case listed && !pinned:
+		return nil, wire.Errorf(wire.BadRequest, `delete needs the "version" that its row numbers belong to`)
+	}
+	var rows *rowSet
+	if pinned {
+		read, err := d.Table(ctx, request.At)
+		if err != nil {
+			return nil, err
+		}
+		if rows, err = selectRowSet(ctx, read, request.Selector); err != nil {
+			return nil, err
+		}
+	}
+	made, err := d.log.Apply(ctx, func(ctx context.Context, snapshot *commit.Snapshot) (*commit.Change, error) {
+		head, err := d.table(snapshot)
+		switch {
+		case err != nil:
+		case pinned:
+			err = d.follow(ctx, rows, head)
+		default:
+			rows, err = selectRowSet(ctx, head, request.Selector)
+		}
+		if err != nil || rows.count() == 0 {
+			return nil, err
+		}
+		change, err := d.planDelete(ctx, rows)
+		if err == nil && request.Filter != nil && len(*request.Filter) <= maxRecordedPredicate {
+			change.Predicate = *request.Filter
+		}
+		return change, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &wire.DeleteResult{Version: made.Manifest.Version, Rows: rows.count()}, nil
+}
+
+// planDelete writes a new deletion file for each fragment that keeps some of its rows.
+func (d *Dataset) planDelete(ctx context.Context, rows *rowSet) (*commit.Change, error) {
+	change, manifest := &commit.Change{}, rows.table.Manifest
+	for _, id := range slices.Sorted(maps.Keys(rows.offsets)) {
+		if fragment := fragmentOf(rows.table, id); rows.offsets[id].GetCardinality() == fragment.LiveRows() {
+			change.Removed = append(change.Removed, id)
+		} else {
+			change.Updated = append(change.Updated, fragment.Clone())
+		}
+	}
+	return change, parallel.Each(ctx, len(change.Updated), deletionWriters, func(ctx context.Context, i int) error {
+		fragment := &change.Updated[i]
+		deleted, err := rows.table.Deleted(ctx, fragment)
+		if err != nil {
+			return err
+		}
+		all := rows.offsets[fragment.ID].Clone()
+		if deleted != nil {
+			all.Or(deleted)
+		}
+		fragment.Deletion = &lance.DeletionFile{Bitmap: true, ReadVersion: manifest.Version, ID: rand.Uint64(), Count: all.GetCardinality()}
+		return d.catalog.Store.Put(ctx, d.log.Key(fragment.Deletion.Path(fragment.ID)), lance.MarshalBitmap(all))
+	})
+}
+
+// rowSet is live rows of one version.
+type rowSet struct {
+	table *scan.Table
+	// offsets has no empty bitmap.
+	offsets map[lance.FragmentID]*roaring.Bitmap
+}
+
+func selectRowSet(ctx context.Context, table *scan.Table, selector wire.Selector) (*rowSet, error) {
+	spans, err := table.Select(ctx, selector)
+	rows := &rowSet{table: table, offsets: map[lance.FragmentID]*roaring.Bitmap{}}
+	for _, span := range spans {
+		rows.of(table.Address(span).Fragment()).AddRange(uint64(span.Start), uint64(span.End))
+	}
+	return rows, err
+}
+
+// of returns a fragment's offsets, for adding to.
+func (s *rowSet) of(id lance.FragmentID) *roaring.Bitmap {
+	if s.offsets[id] == nil {
+		s.offsets[id] = roaring.New()
+	}
+	return s.offsets[id]
+}
+
+func (s *rowSet) count() (rows uint64) {
+	for _, offsets := range s.offsets {
+		rows += offsets.GetCardinality()
+	}
+	return rows
+}
+
+// fragmentOf returns nil for a fragment that the table does not have.
+func fragmentOf(table *scan.Table, id lance.FragmentID) *lance.Fragment {
+	if i, found := table.Manifest.FragmentIndex(id); found {
+		return &table.Manifest.Fragments[i]
+	}
+	return nil
+}
