@@ -16,6 +16,11 @@ type Blob struct {
 	Expires time.Time `json:"expires"`
 }
 
+// blobUse tells a cleanup that erases rows that a blob, which may hold their bytes, has served its purpose.
+type blobUse struct {
+	At time.Time `json:"at"`
+}
+
 // BlobKey returns the store's key for the bytes of a Blob.
 func (l *Log) BlobKey(stem string) string { return l.Key(blobsDir + "/" + stem) }
 
@@ -84,11 +89,7 @@ func (l *Log) Blob(ctx context.Context, name string) (*Blob, error) {
 	case l.now().After(blob.Expires):
 		return nil, wire.Errorf(wire.UploadAborted, "blob upload %q of %q has expired", name, l.name)
 	}
-	// A cleanup that erases rows must know that this copy of their bytes has served its purpose.
-	used := struct {
-		At time.Time `json:"at"`
-	}{l.now()}
-	return blob, l.store.PutHint(ctx, l.Key(usedKind.path(blob.Stem)), encodeRecord(used))
+	return blob, l.store.PutHint(ctx, l.Key(usedKind.path(blob.Stem)), encodeRecord(blobUse{l.now()}))
 }
 
 // forgetBlob frees a blob's name, unless another blob has it by now, and then deletes its bytes.

@@ -136,9 +136,9 @@ func (b *builder) finish() *Snapshot {
 			transaction.Bases = next.Bases
 		}
 	case lance.OpMerge:
-		transaction.Schema, transaction.Fragments = next.Schema, next.Fragments
+		transaction.Schema, transaction.Fragments, transaction.KeepsNullability = next.Schema, next.Fragments, true
 	case lance.OpProject:
-		transaction.Schema = next.Schema
+		transaction.Schema, transaction.KeepsNullability = next.Schema, true
 	default:
 	}
 	next.Transaction = transaction.Marshal()

@@ -1,9 +1,6 @@
 package commit
 
-import (
-	"container/list"
-	"sync"
-)
+import "github.com/lance-flight/lance-flight/internal/cache"
 
 // newestVersion stands for whichever version was the newest when last seen.
 const newestVersion = 0
@@ -15,63 +12,34 @@ type cacheKey struct {
 
 // cached is a snapshot that may have been removed or replaced since. Its file's stamp tells.
 type cached struct {
-	key      cacheKey
 	snapshot *Snapshot
 	// folderStamp, unless empty, is a settled stamp of the versions folder under which the snapshot was the newest.
 	folderStamp string
 }
 
-// snapshotCache keeps the snapshots used last, within a bound that only the very last may pass.
-type snapshotCache struct {
-	mu          sync.Mutex
-	limit, size int64
-	entries     map[cacheKey]*list.Element
-	recency     list.List
+// MemorySize estimates the file, and what is decoded from it.
+func (c cached) MemorySize() int64 {
+	const overhead, perFragment = 2048, 320
+	return overhead + 2*c.snapshot.file.size + perFragment*int64(len(c.snapshot.Manifest.Fragments))
 }
 
-func newSnapshotCache(limit int64) *snapshotCache {
-	return &snapshotCache{limit: limit, entries: map[cacheKey]*list.Element{}}
+type snapshotCache = cache.Cache[cacheKey, cached]
+
+func (l *Log) cached(version uint64) cached {
+	entry, _ := l.registry.cache.Get(cacheKey{l.name, version})
+	return entry
 }
 
-func (c *snapshotCache) get(key cacheKey) cached {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	element, ok := c.entries[key]
-	if !ok {
-		return cached{}
-	}
-	c.recency.MoveToFront(element)
-	return element.Value.(cached)
-}
+// lastSeen returns the snapshot that was the newest when this server last looked, or nil.
+func (l *Log) lastSeen() *Snapshot { return l.cached(newestVersion).snapshot }
 
-// put replaces the entry that the caller saw. If another has taken its place meanwhile, the higher version stays.
-func (c *snapshotCache) put(entry cached, saw *Snapshot) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if element, ok := c.entries[entry.key]; ok {
-		held := element.Value.(cached).snapshot
-		if held != saw && held != entry.snapshot && held.version() >= entry.snapshot.version() {
-			return
-		}
-		c.remove(element)
-	}
-	c.entries[entry.key] = c.recency.PushFront(entry)
-	c.size += entry.snapshot.memorySize()
-	for c.size > c.limit && c.recency.Len() > 1 {
-		c.remove(c.recency.Back())
+// rememberHead replaces the newest snapshot that the caller knew of, unless a quicker caller has found a newer one.
+func (l *Log) rememberHead(head cached, knew *Snapshot) {
+	if held := l.lastSeen(); held == knew || held == head.snapshot || held.version() < head.snapshot.version() {
+		l.registry.cache.Put(cacheKey{l.name, newestVersion}, head)
 	}
 }
 
-func (c *snapshotCache) forget(key cacheKey) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if element, ok := c.entries[key]; ok {
-		c.remove(element)
-	}
-}
-
-func (c *snapshotCache) remove(element *list.Element) {
-	entry := c.recency.Remove(element).(cached)
-	delete(c.entries, entry.key)
-	c.size -= entry.snapshot.memorySize()
+func (l *Log) forgetSnapshots() {
+	l.registry.cache.Forget(func(key cacheKey) bool { return key.dataset == l.name })
 }

@@ -26,17 +26,22 @@ type dropMarker struct {
 // Drop deletes the dataset with all its versions, tags and uploads. Until its newest manifest goes, that version is
 // whole; from then on the dataset is gone, and whoever finds the drop unfinished finishes it.
 func (l *Log) Drop(ctx context.Context) (*wire.DropResult, error) {
-	anything, err := l.store.List(ctx, l.prefix, blobstore.ListOptions{Limit: 1, NamesOnly: true})
-	if err != nil {
+	if err := l.requireFolder(ctx); err != nil {
 		return nil, err
-	}
-	if len(anything) == 0 {
-		return nil, l.notFound()
 	}
 	if err := l.drop(context.WithoutCancel(ctx)); err != nil {
 		return nil, err
 	}
 	return &wire.DropResult{Dropped: l.name}, nil
+}
+
+// requireFolder fails with DATASET_NOT_FOUND unless the dataset has any file at all, if only of an upload.
+func (l *Log) requireFolder(ctx context.Context) error {
+	anything, err := l.store.List(ctx, l.prefix, blobstore.ListOptions{Limit: 1, NamesOnly: true})
+	if err == nil && len(anything) == 0 {
+		return l.notFound()
+	}
+	return err
 }
 
 func (l *Log) drop(ctx context.Context) error {
@@ -55,7 +60,7 @@ func (l *Log) drop(ctx context.Context) error {
 	err := l.deleteContents(ctx)
 	stop()
 	<-stopped
-	l.registry.cache.forget(l.headKey())
+	l.forgetSnapshots()
 	if err != nil {
 		return err
 	}

@@ -40,28 +40,24 @@ func (l *Log) notFound() error {
 	return wire.Errorf(wire.DatasetNotFound, "there is no dataset %q", l.name)
 }
 
-func (l *Log) headKey() cacheKey { return cacheKey{l.name, newestVersion} }
-
-// lastSeen returns the snapshot that was the newest when this server last looked, or nil.
-func (l *Log) lastSeen() *Snapshot { return l.registry.cache.get(l.headKey()).snapshot }
-
 // head returns the newest snapshot, or nil if there is no manifest.
 func (l *Log) head(ctx context.Context) (*Snapshot, error) {
 	for range maxVanishings {
-		known := l.registry.cache.get(l.headKey())
+		known := l.cached(newestVersion)
 		folderStamp := ""
 		if stamp, settled := l.folderStamp(); settled {
 			folderStamp = stamp
 		}
 		if folderStamp != "" && folderStamp == known.folderStamp {
 			if there, err := l.stillThere(ctx, known.snapshot.file); err != nil || there {
-				l.registry.metrics.cacheHits.Inc()
 				return known.snapshot, err
 			}
 		}
 		file, err := l.findNewest(ctx, known.snapshot)
 		if err == nil && file.version == 0 {
-			l.registry.cache.forget(l.headKey())
+			if known.snapshot != nil {
+				l.forgetSnapshots()
+			}
 			return nil, nil
 		}
 		var head *Snapshot
@@ -72,7 +68,7 @@ func (l *Log) head(ctx context.Context) (*Snapshot, error) {
 			continue
 		}
 		if err == nil {
-			l.registry.cache.put(cached{l.headKey(), head, folderStamp}, known.snapshot)
+			l.rememberHead(cached{head, folderStamp}, known.snapshot)
 		}
 		return head, err
 	}

@@ -9,7 +9,6 @@ type metrics struct {
 	commits, uploads          *prometheus.CounterVec
 	groupSize                 prometheus.Histogram
 	lostRaces, conflicts      prometheus.Counter
-	cacheHits, cacheMisses    prometheus.Counter
 	removedFiles, removedSize prometheus.Counter
 	staged                    prometheus.Gauge
 }
@@ -22,7 +21,6 @@ func newMetrics(registerer prometheus.Registerer) *metrics {
 	counters := func(name, help, label string) *prometheus.CounterVec {
 		return factory.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, []string{label})
 	}
-	lookups := counters("lance_flight_snapshot_cache_lookups_total", "Lookups of a manifest in memory.", "result")
 	m := &metrics{
 		commits: counters("lance_flight_commits_total", "Versions that this server made.", "operation"),
 		uploads: counters("lance_flight_uploads_total", "Uploads that this server moved to a state.", "state"),
@@ -30,9 +28,8 @@ func newMetrics(registerer prometheus.Registerer) *metrics {
 			Name: "lance_flight_commit_group_size", Help: "Requests that shared one version.",
 			Buckets: prometheus.ExponentialBuckets(1, 2, 9),
 		}),
-		lostRaces: counter("lance_flight_commit_retries_total", "Attempts that another writer beat to a version."),
-		conflicts: counter("lance_flight_commit_conflicts_total", "Commits refused with COMMIT_CONFLICT."),
-		cacheHits: lookups.WithLabelValues("hit"), cacheMisses: lookups.WithLabelValues("miss"),
+		lostRaces:    counter("lance_flight_commit_retries_total", "Attempts that another writer beat to a version."),
+		conflicts:    counter("lance_flight_commit_conflicts_total", "Commits refused with COMMIT_CONFLICT."),
 		removedFiles: counter("lance_flight_cleanup_files_total", "Files that cleanups and sweeps removed."),
 		removedSize:  counter("lance_flight_cleanup_bytes_total", "Bytes that cleanups and sweeps removed."),
 		staged: factory.NewGauge(prometheus.GaugeOpts{

@@ -123,7 +123,7 @@ func (l *Log) confirmOnce(ctx context.Context, a *attempt, outcome creation) (*S
 	}
 	if outcome == created && parentKept && newest.version == a.made.version() && newest.size == int64(len(a.data)) {
 		made := a.made.foundAt(newest)
-		l.registry.cache.put(cached{key: l.headKey(), snapshot: made}, a.parent)
+		l.rememberHead(cached{snapshot: made}, a.parent)
 		l.shrug("write the version hint", l.writeHint(ctx, made.version()))
 		return made, nil
 	}

@@ -9,11 +9,12 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/singleflight"
 
 	"github.com/lance-flight/lance-flight/blobstore"
+	"github.com/lance-flight/lance-flight/internal/cache"
 	"github.com/lance-flight/lance-flight/internal/lance"
+	"github.com/lance-flight/lance-flight/internal/parallel"
 	"github.com/lance-flight/lance-flight/wire"
 )
 
@@ -55,6 +56,8 @@ type Registry struct {
 
 	mu     sync.Mutex
 	queues map[string]*queue
+	// swept holds, for each dataset, the time up to which its dead drafts have been looked for.
+	swept map[string]time.Time
 }
 
 // NewRegistry returns a registry, which runs nothing in the background while it is not being called.
@@ -66,7 +69,7 @@ func NewRegistry(config Config) *Registry {
 	}
 	return &Registry{
 		config: config, metrics: newMetrics(config.Registerer), queues: map[string]*queue{},
-		cache: newSnapshotCache(cmp.Or(config.CacheBytes, defaultCacheBytes)),
+		cache: cache.New[cacheKey, cached]("snapshots", cmp.Or(config.CacheBytes, defaultCacheBytes), config.Registerer),
 	}
 }
 
@@ -106,20 +109,11 @@ func detach(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(context.WithoutCancel(ctx), detachedTimeout)
 }
 
-// forEach visits the items in parallel, and returns the first error once every visit has ended.
+// forEach visits the items in parallel, and returns the first error once every visit that began has ended.
 func forEach[T any](items []T, visit func(i int, item T) error) error {
-	if len(items) == 1 {
-		return visit(0, items[0])
-	}
-	group, failed := errgroup.WithContext(context.Background())
-	group.SetLimit(parallelRequests)
-	for i, item := range items {
-		if failed.Err() != nil {
-			break
-		}
-		group.Go(func() error { return visit(i, item) })
-	}
-	return group.Wait()
+	return parallel.Each(context.Background(), len(items), parallelRequests, func(_ context.Context, i int) error {
+		return visit(i, items[i])
+	})
 }
 
 // together runs independent steps: at once where each is a round trip, and else in order.

@@ -118,8 +118,3 @@ func (s *Snapshot) Derived(key any, build func() (any, error)) (any, error) {
 	}
 	return derived.value, nil
 }
-
-func (s *Snapshot) memorySize() int64 {
-	const overhead, perFragment = 2048, 320
-	return overhead + 2*s.file.size + perFragment*int64(len(s.Manifest.Fragments))
-}

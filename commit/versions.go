@@ -43,11 +43,9 @@ func (l *Log) at(ctx context.Context, naming lance.Naming, version uint64) (*Sna
 	if version == 0 {
 		return nil, nil
 	}
-	key := cacheKey{l.name, version}
-	known := l.registry.cache.get(key).snapshot
+	known := l.cached(version).snapshot
 	file, _, err := l.statManifest(ctx, naming, version)
 	if err == nil && known != nil && known.file == file {
-		l.registry.metrics.cacheHits.Inc()
 		return known, nil
 	}
 	var snapshot *Snapshot
@@ -55,20 +53,17 @@ func (l *Log) at(ctx context.Context, naming lance.Naming, version uint64) (*Sna
 		snapshot, err = l.open(ctx, file)
 	}
 	if err != nil {
-		l.registry.cache.forget(key)
 		return nil, ignoreAbsent(err)
 	}
-	l.registry.cache.put(cached{key: key, snapshot: snapshot}, known)
+	l.registry.cache.Put(cacheKey{l.name, version}, cached{snapshot: snapshot})
 	return snapshot, nil
 }
 
 // open returns the snapshot in a file that was just seen. Those who ask at once share one read.
 func (l *Log) open(ctx context.Context, file manifestFile) (*Snapshot, error) {
 	if known := l.lastSeen(); known != nil && known.file == file {
-		l.registry.metrics.cacheHits.Inc()
 		return known, nil
 	}
-	l.registry.metrics.cacheMisses.Inc()
 	loaded := l.registry.loads.DoChan(l.Key(file.path())+" "+file.stamp, func() (any, error) {
 		ctx, cancel := detach(ctx)
 		defer cancel()

@@ -66,6 +66,8 @@ type Transaction struct {
 	// ModifiedFields and RewritesColumns belong to an update that replaces columns in place.
 	ModifiedFields  []FieldID
 	RewritesColumns bool
+	// KeepsNullability says that a merge or project makes no column required, so that a concurrent append may follow it.
+	KeepsNullability bool
 }
 
 // RewriteGroup replaces old fragments by new ones with the same live rows.
@@ -73,7 +75,7 @@ type RewriteGroup struct{ Old, New []Fragment }
 
 // operationLayout gives the field number of each part within one operation's message; zero is none.
 type operationLayout struct {
-	fragments, updated, removed, predicate, schema, schemaMetadata, bases, groups, restored, modified, mode pb.Number
+	fragments, updated, removed, predicate, schema, schemaMetadata, bases, groups, restored, modified, mode, lenient pb.Number
 }
 
 var operationLayouts = map[Operation]operationLayout{
@@ -81,10 +83,10 @@ var operationLayouts = map[Operation]operationLayout{
 	OpDelete:    {updated: 1, removed: 2, predicate: 3},
 	OpOverwrite: {fragments: 1, schema: 2, schemaMetadata: 3, bases: 5},
 	OpRewrite:   {groups: 3},
-	OpMerge:     {fragments: 1, schema: 2, schemaMetadata: 3},
+	OpMerge:     {fragments: 1, schema: 2, schemaMetadata: 3, lenient: 4},
 	OpRestore:   {restored: 1},
 	OpUpdate:    {removed: 1, updated: 2, fragments: 3, modified: 4, mode: 7},
-	OpProject:   {schema: 1},
+	OpProject:   {schema: 1, lenient: 2},
 	OpAddBases:  {bases: 1},
 }
 
@@ -116,7 +118,7 @@ func (t *Transaction) appendOperation(b []byte) []byte {
 	}
 	b = pb.AppendInt(b, at.restored, t.RestoredVersion)
 	b = pb.AppendPacked(b, at.modified, t.ModifiedFields)
-	return pb.AppendBool(b, at.mode, t.RewritesColumns)
+	return pb.AppendBool(pb.AppendBool(b, at.mode, t.RewritesColumns), at.lenient, t.KeepsNullability)
 }
 
 // UnmarshalTransaction decodes a transaction. path is for errors.
@@ -170,6 +172,8 @@ func (t *Transaction) unmarshalOperation(message []byte) error {
 			t.ModifiedFields = pb.Repeated(&r, t.ModifiedFields)
 		case at.mode:
 			t.RewritesColumns = r.Bool()
+		case at.lenient:
+			t.KeepsNullability = r.Bool()
 		}
 	}
 	if r.Err() != nil || at.schema == 0 {
