@@ -9,13 +9,7 @@ import (
 )
 
 func (s *Service) commit(ctx context.Context, caller auth.Caller, request *wire.CommitRequest) (*wire.CommitResult, error) {
-	// The mode is settled here, never taken from the uploads, since it decides which grant is needed.
-	if request.Mode == "" {
-		request.Mode = wire.Append
-	}
-	if err := request.Mode.Check(); err != nil {
-		return nil, err
-	}
+	// Uploads that overwrite or merge are committed only by a request that names that mode.
 	level := auth.Write
 	if request.Mode == wire.Overwrite || request.Mode == wire.Merge {
 		level = auth.Admin
@@ -36,7 +30,6 @@ func (s *Service) abort(ctx context.Context, caller auth.Caller, request *wire.A
 
 func (s *Service) listUploads(ctx context.Context, caller auth.Caller, request *wire.DatasetRequest) (*wire.UploadsResult, error) {
 	return with(s, caller, request.Dataset, auth.Write, func(d *dataset.Dataset) (*wire.UploadsResult, error) {
-		uploads, err := d.Log().ListUploads(ctx)
-		return &wire.UploadsResult{Uploads: uploads}, err
+		return d.Log().ListUploads(ctx)
 	})
 }

@@ -144,11 +144,14 @@ func (l *Log) hold(ctx context.Context, draft *Draft, version *uint64) (*Snapsho
 	}
 }
 
-// Untag removes a tag, and returns what it named.
-func (l *Log) Untag(ctx context.Context, name string) (*wire.TagResult, error) {
+// Untag removes a tag, which must name the version if one is given, and returns what it named.
+func (l *Log) Untag(ctx context.Context, name string, version *uint64) (*wire.TagResult, error) {
 	tag, err := l.existingTag(ctx, name)
 	if err != nil {
 		return nil, err
+	}
+	if version != nil && *version != tag.Version {
+		return nil, l.conflict("tag %q names version %d, not %d", name, tag.Version, *version)
 	}
 	return &wire.TagResult{Tag: name, Version: tag.Version}, l.store.Delete(ctx, l.Key(lance.TagPath(name)))
 }

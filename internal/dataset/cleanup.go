@@ -18,11 +18,16 @@ const descriptorWorkers = 8
 // Cleanup removes old versions and the files that nothing uses.
 func (d *Dataset) Cleanup(ctx context.Context, request wire.CleanupRequest) (*wire.CleanupResult, error) {
 	result, err := d.log.Cleanup(ctx, request)
-	if !request.DryRun {
-		// An open file keeps its bytes on the disk, and readable.
-		d.catalog.Scheduler.Forget(d.catalog.Store, d.log.Key(""))
+	if err != nil || !request.DryRun && result.FilesRemoved > 0 {
+		d.catalog.engine.Forget(d.name) // An open file keeps its bytes on the disk.
 	}
 	return result, err
+}
+
+// Drop deletes the dataset.
+func (d *Dataset) Drop(ctx context.Context) (*wire.DropResult, error) {
+	defer d.catalog.engine.Forget(d.name)
+	return d.log.Drop(ctx)
 }
 
 // managedBlobs lists the files that the descriptors of some fragments name by path. Such a file can outlive the data

@@ -1,0 +1,42 @@
+package actions
+
+import (
+	"context"
+
+	"github.com/lance-flight/lance-flight/internal/auth"
+	"github.com/lance-flight/lance-flight/internal/dataset"
+	"github.com/lance-flight/lance-flight/wire"
+)
+
+func (s *Service) cleanup(ctx context.Context, caller auth.Caller, request *wire.CleanupRequest) (*wire.CleanupResult, error) {
+	return with(s, caller, request.Dataset, auth.Admin, func(d *dataset.Dataset) (*wire.CleanupResult, error) {
+		return d.Cleanup(ctx, *request)
+	})
+}
+
+func (s *Service) tag(ctx context.Context, caller auth.Caller, request *wire.TagRequest) (*wire.TagResult, error) {
+	return with(s, caller, request.Dataset, auth.Admin, func(d *dataset.Dataset) (*wire.TagResult, error) {
+		return d.Log().Tag(ctx, request.Tag, request.Version)
+	})
+}
+
+func (s *Service) untag(ctx context.Context, caller auth.Caller, request *wire.TagRequest) (*wire.TagResult, error) {
+	return with(s, caller, request.Dataset, auth.Admin, func(d *dataset.Dataset) (*wire.TagResult, error) {
+		return d.Log().Untag(ctx, request.Tag, request.Version)
+	})
+}
+
+func (s *Service) restore(ctx context.Context, caller auth.Caller, request *wire.RestoreRequest) (*wire.VersionResult, error) {
+	return with(s, caller, request.Dataset, auth.Admin, func(d *dataset.Dataset) (*wire.VersionResult, error) {
+		if request.Version == nil {
+			return nil, wire.Errorf(wire.BadRequest, `"version" is required`)
+		}
+		return d.Log().Restore(ctx, *request.Version)
+	})
+}
+
+func (s *Service) drop(ctx context.Context, caller auth.Caller, request *wire.DatasetRequest) (*wire.DropResult, error) {
+	return with(s, caller, request.Dataset, auth.Admin, func(d *dataset.Dataset) (*wire.DropResult, error) {
+		return d.Drop(ctx)
+	})
+}
