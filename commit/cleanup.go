@@ -189,7 +189,7 @@ func (c *collection) sort(ctx context.Context, snapshot *Snapshot, keep bool, ea
 		}
 		return m.CheckWritable()
 	}
-	transaction, err := c.log.transactionOf(ctx, snapshot)
+	transaction, err := c.log.Transaction(ctx, snapshot)
 	if err != nil && wire.ReasonOf(err) != wire.Corrupt {
 		return err
 	}
