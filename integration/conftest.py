@@ -6,6 +6,8 @@ import pytest
 
 from harness import Root, Server
 
+pytest_plugins = ["harness.store_fixtures"]
+
 _names = itertools.count()
 
 
@@ -41,7 +43,7 @@ def client(server):
     return server.client
 
 
-@pytest.fixture(params=["disk"])
+@pytest.fixture(params=["disk", "s3"])
 def each_server(request):
     """The shared server on each store that pylance can read too."""
     return request.getfixturevalue({"disk": "server", "s3": "s3_server"}[request.param])
