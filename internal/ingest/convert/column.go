@@ -15,6 +15,8 @@ import (
 type Column struct {
 	// Field is the field wanted, in stored form.
 	Field arrow.Field
+	// SentMetadata is that of the field sent.
+	SentMetadata arrow.Metadata
 	// Path is the dotted name used in messages.
 	Path string
 	// Blob marks a blob field. Its children are those of BlobType, or of a descriptor in a table of stored rows.

@@ -40,6 +40,7 @@ func (p planner) column(field arrow.Field, path string) *Column {
 }
 
 func (p planner) field(c *Column, sent arrow.Field) (filler, error) {
+	c.SentMetadata = sent.Metadata
 	if !p.stored {
 		if isMarkedBlob(sent) && !c.Blob {
 			return nil, wire.Errorf(wire.SchemaMismatch, "column %q was sent as a blob (%s) but is %s in the dataset",

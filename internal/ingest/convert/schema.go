@@ -13,9 +13,6 @@ import (
 // readPrefix starts the metadata keys that describe one read, and would be false of the dataset it is copied to.
 const readPrefix = "lance_flight."
 
-// reservedNames are the columns that Lance makes up when it reads.
-var reservedNames = []string{"_rowid", "_rowaddr", "_rowoffset", "_row_created_at_version", "_row_last_updated_at_version"}
-
 func extensionName(field arrow.Field) string {
 	if extension, ok := field.Type.(arrow.ExtensionType); ok {
 		return extension.ExtensionName()
@@ -127,18 +124,9 @@ func withChildren(kind arrow.DataType, children []arrow.Field) arrow.DataType {
 // overwrite replaces: a blob among them stays one, if it is sent in a blob's shape.
 func NewFields(sent []arrow.Field, previous []*lance.Field) ([]*lance.Field, error) {
 	for _, field := range sent {
-		var fault string
-		switch {
-		case field.Name == "":
-			fault = "is empty"
-		case strings.ContainsAny(field.Name, ".`"):
-			fault = "holds a dot or a backtick"
-		case slices.Contains(reservedNames, field.Name):
-			fault = "is reserved"
-		default:
-			continue
+		if fault := lance.NameFault(field.Name, true); fault != "" {
+			return nil, wire.Errorf(wire.SchemaMismatch, "Lance refuses the column name %q, which %s; rename the column or leave it out", field.Name, fault)
 		}
-		return nil, wire.Errorf(wire.SchemaMismatch, "Lance refuses the column name %q, which %s; rename the column or leave it out", field.Name, fault)
 	}
 	plain, err := newFields("", sent, storedFields(previous))
 	if err != nil {

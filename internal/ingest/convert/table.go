@@ -114,6 +114,25 @@ func (t *Table) VisitBlobs(start, end int, visit func(blobs *Column, start, end 
 	}
 }
 
+// BlobField returns a blob column's field, among fields that have the same shapes as the table's.
+func (t *Table) BlobField(blobs *Column, fields []*lance.Field) *lance.Field {
+	return fieldOf(blobs, t.Columns, fields)
+}
+
+func fieldOf(wanted *Column, columns []*Column, fields []*lance.Field) *lance.Field {
+	for i, field := range fields {
+		if columns[i] == wanted {
+			return field
+		}
+		if !columns[i].Blob {
+			if inner := fieldOf(wanted, columns[i].Children, field.Children); inner != nil {
+				return inner
+			}
+		}
+	}
+	return nil
+}
+
 // RowOf returns the row that holds value i of a blob column.
 func (t *Table) RowOf(blobs *Column, i int) int {
 	return sort.Search(t.Len(), func(row int) (reached bool) {

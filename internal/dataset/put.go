@@ -1,0 +1,160 @@
+package dataset
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/lance-flight/lance-flight/blobstore"
+	"github.com/lance-flight/lance-flight/commit"
+	"github.com/lance-flight/lance-flight/internal/auth"
+	"github.com/lance-flight/lance-flight/internal/ingest"
+	"github.com/lance-flight/lance-flight/internal/parallel"
+	"github.com/lance-flight/lance-flight/wire"
+)
+
+// CheckPut refuses what it can of a put from its command alone, without a request to the store.
+func (c *Catalog) CheckPut(ctx context.Context, caller auth.Caller, command *wire.PutCommand) error {
+	_, err := c.openForPut(ctx, caller, command)
+	return err
+}
+
+func (c *Catalog) openForPut(ctx context.Context, caller auth.Caller, command *wire.PutCommand) (*Dataset, error) {
+	level := auth.Write
+	if command.Mode == wire.Overwrite || command.Mode == wire.Merge || len(command.Bases) > 0 {
+		level = auth.Admin
+	}
+	d, err := c.Open(caller, command.Dataset, level)
+	if err != nil {
+		return nil, err
+	}
+	for name, url := range command.Bases {
+		if name == "" {
+			return nil, wire.Errorf(wire.BadRequest, `a name in "bases" cannot be empty`)
+		}
+		if _, err := c.Externals.ResolveUnder(ctx, url, ""); err != nil {
+			return nil, fmt.Errorf("base %q: %w", name, err)
+		}
+	}
+	return d, nil
+}
+
+// Put stages a stream of rows, and commits them if the command says so. A batch is not used after the next is asked for.
+func (c *Catalog) Put(ctx context.Context, caller auth.Caller, command *wire.PutCommand, batches array.RecordReader) (*wire.PutResult, error) {
+	d, err := c.openForPut(ctx, caller, command)
+	if err != nil {
+		return nil, err
+	}
+	if batches.Schema() == nil || batches.Schema().NumFields() == 0 {
+		return nil, wire.Errorf(wire.BadRequest, "the put to %q has no columns", d.name)
+	}
+	head, isRetry, err := d.beforePut(ctx, command)
+	if err != nil {
+		return nil, err
+	}
+	if isRetry {
+		sent, err := ingest.Count(ctx, command, batches)
+		if err != nil {
+			return nil, d.inPut(err)
+		}
+		return d.log.Retry(ctx, sent, command.Commit)
+	}
+
+	account, closeAccount := c.accountOf(batches)
+	defer closeAccount()
+	draft := d.log.Begin()
+	defer draft.End()
+	var upload *commit.Upload
+	err = parallel.Contain(func() (err error) {
+		put := ingest.Put{Destination: d.destination(draft, account), Command: command, Externals: c.Externals, Head: head}
+		upload, err = put.Write(ctx, batches)
+		return err
+	})
+	switch {
+	case err != nil:
+		draft.Discard(ctx)
+		return nil, d.inPut(err)
+	case command.Commit:
+		return d.log.Publish(ctx, draft, upload)
+	}
+	return d.log.Stage(ctx, draft, upload)
+}
+
+func (d *Dataset) inPut(err error) error { return fmt.Errorf("put to %q: %w", d.name, err) }
+
+// beforePut returns the latest version, if there is one, and whether the put's name is taken. Unless it is, a mode that
+// does not suit the dataset is refused.
+func (d *Dataset) beforePut(ctx context.Context, command *wire.PutCommand) (head *commit.Snapshot, isRetry bool, err error) {
+	var headErr error
+	workers := 1
+	if d.catalog.Store.IsRemote() && command.Upload != "" {
+		workers = 2
+	}
+	err = parallel.Each(ctx, 2, workers, func(ctx context.Context, step int) (err error) {
+		if step == 0 {
+			head, headErr = d.log.Latest(ctx)
+		} else if command.Upload != "" {
+			isRetry, err = d.log.Lookup(ctx, command.Upload)
+		}
+		return err
+	})
+	switch {
+	case err != nil || isRetry:
+		return nil, isRetry, err
+	case wire.ReasonOf(headErr) == wire.DatasetNotFound && command.Mode != wire.Merge:
+		return nil, false, nil
+	case headErr != nil:
+		return nil, false, headErr
+	case command.Mode != wire.Create:
+		return head, false, head.Manifest.CheckWritable()
+	}
+	// The version just seen may be that of a twin of this put, which committed after the first look at the name.
+	if command.Upload != "" {
+		if isRetry, err = d.log.Lookup(ctx, command.Upload); err != nil || isRetry {
+			return nil, isRetry, err
+		}
+	}
+	return nil, false, wire.Errorf(wire.DatasetExists, "dataset %q exists already", d.name)
+}
+
+// accountOf prefers the account that holds the reader's own buffers: one call with two could wait for itself.
+func (c *Catalog) accountOf(batches array.RecordReader) (account *blobstore.Account, done func()) {
+	if reader, ok := batches.(interface{ Account() *blobstore.Account }); ok {
+		return reader.Account(), func() {}
+	}
+	account = c.Budget.NewAccount()
+	return account, account.Close
+}
+
+func (d *Dataset) destination(draft *commit.Draft, account *blobstore.Account) ingest.Destination {
+	return ingest.Destination{Store: d.catalog.Store, Log: d.log, Draft: draft, Scheduler: d.catalog.Scheduler, Account: account}
+}
+
+// PutBlob stages one blob, sent in pieces, for the rows of later puts to name.
+func (c *Catalog) PutBlob(ctx context.Context, caller auth.Caller, command *wire.PutCommand, batches array.RecordReader) (*wire.PutBlobResult, error) {
+	d, err := c.openForPut(ctx, caller, command)
+	if err != nil {
+		return nil, err
+	}
+	pieces, err := ingest.NewPieces(command, batches)
+	if err != nil {
+		return nil, d.inPut(err)
+	}
+	draft := d.log.Begin()
+	defer draft.End()
+	blob := commit.Blob{Name: command.Upload, Stem: draft.NewStem()}
+	object, err := c.Store.Create(ctx, d.log.BlobKey(blob.Stem))
+	if err != nil {
+		return nil, err
+	}
+	defer object.Abort()
+	if blob.Size, err = pieces.CopyTo(ctx, object); err == nil {
+		err = object.Close()
+	}
+	if err != nil {
+		return nil, d.inPut(err)
+	}
+	blob.CRC32C = object.CRC32C()
+	return d.log.StageBlob(ctx, draft, blob)
+}

@@ -1,0 +1,105 @@
+// Package ingest turns batches into durable fragments that no version refers to yet.
+//
+// A Put converts what a client sends and resolves its blobs to payloads. A Writer cuts rows into fragments, and places
+// each payload in its data file or beside it. Compaction and merge feed the same Writer with rows that are stored already.
+package ingest
+
+import (
+	"context"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/lance-flight/lance-flight/blobstore"
+	"github.com/lance-flight/lance-flight/commit"
+)
+
+// maxFinishing bounds the objects that are being synced or uploaded behind the writer, each of which may hold a buffer.
+const maxFinishing = 8
+
+// Destination is the dataset that files are written to.
+type Destination struct {
+	Store *blobstore.Store
+	Log   *commit.Log
+	// Draft names the files, and is what removes them if the work fails.
+	Draft *commit.Draft
+
+	// Scheduler and Account read the payloads that are copied in.
+	Scheduler *blobstore.Scheduler
+	Account   *blobstore.Account
+}
+
+// Output is the files of one put or rewrite. They become durable in the background, while later ones are written.
+type Output struct {
+	Destination
+
+	ctx       context.Context
+	cancel    context.CancelCauseFunc
+	finishing errgroup.Group
+	files     []string
+	blobBytes uint64
+	open      map[*blobstore.Writer]bool
+}
+
+// NewOutput starts writing. Its work ends with ctx, and Close must be called.
+func NewOutput(ctx context.Context, destination Destination) *Output {
+	o := &Output{Destination: destination, open: map[*blobstore.Writer]bool{}}
+	o.ctx, o.cancel = context.WithCancelCause(ctx)
+	o.finishing.SetLimit(maxFinishing)
+	return o
+}
+
+// Files lists what was written, relative to the dataset.
+func (o *Output) Files() []string { return o.files }
+
+// BlobBytes returns the size of the payloads stored. A shared one counts once, and a reference not at all.
+func (o *Output) BlobBytes() uint64 { return o.blobBytes }
+
+// Wait returns once the files of every closed Writer are durable.
+func (o *Output) Wait() error { return o.explain(o.finishing.Wait()) }
+
+// Close ends whatever is unfinished. Once it returns, no file appears that is not there already.
+func (o *Output) Close() {
+	o.cancel(nil)
+	_ = o.finishing.Wait()
+	for object := range o.open {
+		object.Abort()
+	}
+	clear(o.open)
+}
+
+// explain prefers the failure in the background to the cancellation that it caused.
+func (o *Output) explain(err error) error {
+	if err != nil && o.ctx.Err() != nil {
+		return context.Cause(o.ctx)
+	}
+	return err
+}
+
+func (o *Output) inBackground(work func() error) {
+	o.finishing.Go(func() error {
+		err := work()
+		if err != nil {
+			o.cancel(err)
+		}
+		return err
+	})
+}
+
+func (o *Output) create(path string) (*blobstore.Writer, error) {
+	object, err := o.Store.Create(o.ctx, o.Log.Key(path))
+	if err != nil {
+		return nil, err
+	}
+	o.files, o.open[object] = append(o.files, path), true
+	return object, nil
+}
+
+func (o *Output) finish(object *blobstore.Writer) {
+	delete(o.open, object)
+	o.inBackground(object.Close)
+}
+
+func (o *Output) link(from, path string) {
+	o.files = append(o.files, path)
+	o.inBackground(func() error { return o.Store.Copy(o.ctx, from, o.Log.Key(path)) })
+}

@@ -1,0 +1,145 @@
+package ingest
+
+import (
+	"errors"
+
+	"github.com/lance-flight/lance-flight/blobstore"
+	"github.com/lance-flight/lance-flight/internal/lance"
+	"github.com/lance-flight/lance-flight/wire"
+)
+
+const (
+	// Payloads up to maxFetchBytes are read whole and many at once, in groups of about fetchGroupBytes. Larger ones are
+	// streamed, one after another.
+	maxFetchBytes   = 4 << 20
+	fetchGroupBytes = 1 << 20
+)
+
+// spot is where a shared payload lies.
+type spot struct {
+	position, size uint64
+	id             uint32
+	kind           lance.BlobKind
+}
+
+func (f *dataFile) holds(identity Identity) bool {
+	_, held := f.shared[identity]
+	return held
+}
+
+// place stores the payloads that the file does not hold yet, and completes every descriptor.
+func (f *dataFile) place(payloads []Payload, placement Placement) error {
+	var originals, repeats, small, large []int
+	for i := range payloads {
+		p := &payloads[i]
+		if !p.needsPlace() {
+			continue
+		}
+		if p.Identity != (Identity{}) {
+			if known, held := f.shared[p.Identity]; held {
+				if known.size != p.Descriptor.Size {
+					return &payloadError{i, wire.Errorf(wire.BadBlob,
+						"a blob of %d bytes has the same source_id as an earlier one of %d", p.Descriptor.Size, known.size)}
+				}
+				repeats = append(repeats, i)
+				continue
+			}
+			f.shared[p.Identity], originals = spot{size: p.Descriptor.Size}, append(originals, i)
+		}
+		switch {
+		case p.Data != nil:
+			if err := f.store(&p.Descriptor, placement, p.Data, nil); err != nil {
+				return err
+			}
+		case p.CRC32C != nil && p.Descriptor.Kind == lance.Dedicated:
+			f.link(p)
+		case p.Descriptor.Size <= maxFetchBytes:
+			small = append(small, i)
+		default:
+			large = append(large, i)
+		}
+	}
+	if err := f.fetch(payloads, small, placement); err != nil {
+		return err
+	}
+	for _, i := range large {
+		if err := f.stream(&payloads[i], placement); err != nil {
+			return &payloadError{i, err}
+		}
+	}
+	for _, i := range originals {
+		d := payloads[i].Descriptor
+		f.shared[payloads[i].Identity] = spot{d.Position, d.Size, d.ID, d.Kind}
+	}
+	for _, i := range repeats {
+		s := f.shared[payloads[i].Identity]
+		payloads[i].Descriptor = lance.Descriptor{Kind: s.kind, Position: s.position, Size: s.size, ID: s.id}
+	}
+	return nil
+}
+
+// fetch copies in the listed payloads. The scheduler merges their reads and runs ahead of the writing.
+func (f *dataFile) fetch(payloads []Payload, listed []int, placement Placement) error {
+	if len(listed) == 0 {
+		return nil
+	}
+	var groups [][]blobstore.Extent
+	groupBytes := int64(fetchGroupBytes)
+	for _, i := range listed {
+		extent := payloads[i].extent()
+		if groupBytes += extent.Length; groupBytes > fetchGroupBytes {
+			groups, groupBytes = append(groups, nil), extent.Length
+		}
+		groups[len(groups)-1] = append(groups[len(groups)-1], extent)
+	}
+	reading := f.output.Scheduler.Submit(f.output.ctx, f.output.Account, groups, blobstore.ReadOptions{})
+	defer reading.Close()
+	for _, group := range groups {
+		delivery, err := reading.Next()
+		if err != nil {
+			return err
+		}
+		if err := f.storeDelivery(delivery, payloads, listed[:len(group)], placement); err != nil {
+			return err
+		}
+		listed = listed[len(group):]
+	}
+	return nil
+}
+
+func (f *dataFile) storeDelivery(delivery blobstore.Delivery, payloads []Payload, listed []int, placement Placement) error {
+	defer delivery.Buffer.Release()
+	for n, i := range listed {
+		if err := delivery.Failed[n]; err != nil {
+			return &payloadError{i, f.output.unreadable(payloads[i].Object, err)}
+		}
+	}
+	data := delivery.Buffer.Bytes()
+	for _, i := range listed {
+		d := &payloads[i].Descriptor
+		if err := f.store(d, placement, data[:d.Size], nil); err != nil {
+			return err
+		}
+		data = data[d.Size:]
+	}
+	return nil
+}
+
+func (f *dataFile) stream(p *Payload, placement Placement) error {
+	source := f.output.Scheduler.Stream(f.output.ctx, f.output.Account, p.extent())
+	defer func() { _ = source.Close() }()
+	return f.output.unreadable(p.Object, f.store(&p.Descriptor, placement, nil, source))
+}
+
+// unreadable gives a reason to the failures that mean an object is not what its rows say.
+func (o *Output) unreadable(object blobstore.Object, err error) error {
+	switch {
+	case !errors.Is(err, blobstore.ErrNotFound) && !errors.Is(err, blobstore.ErrShort) && !errors.Is(err, blobstore.ErrDenied):
+		return err
+	case object.Store != o.Store:
+		return wire.Errorf(wire.ExternalUnavailable, "%s: %w", object.URL(), err)
+	case errors.Is(err, blobstore.ErrDenied):
+		return err
+	}
+	return wire.Errorf(wire.Corrupt, "%s: %w", object.Key, err)
+}
