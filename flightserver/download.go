@@ -1,0 +1,166 @@
+package flightserver
+
+import (
+	"errors"
+	"io"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/ipc"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"google.golang.org/protobuf/encoding/protowire"
+)
+
+// batchStream is the result of a read.
+type batchStream interface {
+	Schema() *arrow.Schema
+	// Next returns a batch for the caller to release, or io.EOF.
+	Next() (arrow.RecordBatch, error)
+	Close()
+}
+
+// sendBatches answers a DoGet with the stream, and closes it.
+func (c *call) sendBatches(stream batchStream) error {
+	defer stream.Close()
+	defer c.awaitDelivery()
+
+	d := download{call: c, schema: stream.Schema(), schemaPending: true}
+	d.hasDictionaries = holdsDictionary(d.schema.Fields())
+	for {
+		batch, err := stream.Next()
+		if err == io.EOF { //nolint:errorlint // A wrapped EOF is a file cut short, not the end of the rows.
+			return d.sendSchema()
+		}
+		if err != nil {
+			return err
+		}
+		if err := d.sendBatch(batch); err != nil {
+			return err
+		}
+	}
+}
+
+// download turns batches into FlightData messages that point at the batches' own buffers.
+type download struct {
+	call   *call
+	schema *arrow.Schema
+	// The schema waits for the first batch, so that the two share a write.
+	schemaPending   bool
+	hasDictionaries bool
+	// parts is the message being put together: its protobuf framing and header, then its body.
+	parts [][]byte
+}
+
+func (d *download) sendSchema() error {
+	if !d.schemaPending {
+		return nil
+	}
+	d.schemaPending = false
+	payload := ipc.GetSchemaPayload(d.schema, memory.DefaultAllocator)
+	defer payload.Release()
+	return d.sendPayload(payload, nil)
+}
+
+func (d *download) sendBatch(batch arrow.RecordBatch) error {
+	defer batch.Release()
+	if d.hasDictionaries {
+		return d.sendWithDictionaries(batch)
+	}
+	payload, err := ipc.GetRecordBatchPayload(batch)
+	if err != nil {
+		return err
+	}
+	defer payload.Release()
+	if err := d.sendSchema(); err != nil {
+		return err
+	}
+	return d.sendPayload(payload, batch)
+}
+
+// sendWithDictionaries sends every batch's dictionaries anew. A lasting
+// ipc.Writer would skip one that is only approximately equal to the last.
+func (d *download) sendWithDictionaries(batch arrow.RecordBatch) error {
+	if err := d.sendSchema(); err != nil {
+		return err
+	}
+	writer := ipc.NewWriterWithPayloadWriter(&afterSchema{download: d, batch: batch})
+	return errors.Join(writer.Write(batch), writer.Close())
+}
+
+// afterSchema sends what an ipc.Writer produces for one batch, except the schema that it starts with.
+type afterSchema struct {
+	download  *download
+	batch     arrow.RecordBatch
+	sawSchema bool
+}
+
+func (*afterSchema) Start() error { return nil }
+func (*afterSchema) Close() error { return nil }
+
+func (w *afterSchema) WritePayload(payload ipc.Payload) error {
+	if !w.sawSchema {
+		w.sawSchema = true
+		return nil
+	}
+	return w.download.sendPayload(payload, w.batch)
+}
+
+func holdsDictionary(fields []arrow.Field) bool {
+	return slices.ContainsFunc(fields, func(field arrow.Field) bool {
+		dataType := field.Type
+		if extension, ok := dataType.(arrow.ExtensionType); ok {
+			dataType = extension.StorageType()
+		}
+		nested, ok := dataType.(arrow.NestedType)
+		return dataType.ID() == arrow.DICTIONARY || ok && holdsDictionary(nested.Fields())
+	})
+}
+
+// sendPayload sends a payload whose buffers belong to the batch or to the garbage collector. A schema has no batch.
+func (d *download) sendPayload(payload ipc.Payload, batch arrow.RecordBatch) error {
+	const usualParts = 16
+	d.parts = append(slices.Grow(d.parts[:0], usualParts), nil)
+	defer func() { clear(d.parts) }()
+	if err := payload.SerializeBody(d); err != nil {
+		return err
+	}
+	header := payload.Meta()
+	defer header.Release()
+	if batch == nil {
+		d.parts[0] = protowire.AppendBytes(protowire.AppendTag(nil, fieldHeader, protowire.BytesType), header.Bytes())
+	} else {
+		bodySize := 0
+		for _, part := range d.parts {
+			bodySize += len(part)
+		}
+		d.parts[0] = frameBody(header.Bytes(), bodySize)
+	}
+	return d.call.send(d.parts, batch)
+}
+
+// Write collects a body's buffers without copying them.
+func (d *download) Write(buffer []byte) (int, error) {
+	d.parts = append(d.parts, buffer)
+	return len(buffer), nil
+}
+
+// frameBody returns all of a FlightData message that comes before its body's
+// bytes. It pads the header so that the body is aligned within the message,
+// where clients use it in place.
+func frameBody(header []byte, bodySize int) []byte {
+	const alignment = 64
+	frameSize := func(headerSize int) int {
+		return protowire.SizeTag(fieldHeader) + protowire.SizeBytes(headerSize) +
+			protowire.SizeTag(fieldBody) + protowire.SizeVarint(uint64(bodySize))
+	}
+	padded := len(header)
+	for frameSize(padded)%alignment != 0 {
+		padded++
+	}
+	frame := protowire.AppendTag(make([]byte, 0, frameSize(padded)), fieldHeader, protowire.BytesType)
+	frame = protowire.AppendVarint(frame, uint64(padded))
+	frame = append(frame, header...)
+	frame = frame[:len(frame)+padded-len(header)]
+	frame = protowire.AppendTag(frame, fieldBody, protowire.BytesType)
+	return protowire.AppendVarint(frame, uint64(bodySize))
+}

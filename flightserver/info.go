@@ -1,0 +1,151 @@
+package flightserver
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow/flight"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/lance-flight/lance-flight/internal/parallel"
+	"github.com/lance-flight/lance-flight/ticket"
+	"github.com/lance-flight/lance-flight/wire"
+)
+
+// endpointLifetime tells clients that they may repeat a DoGet. A ticket really
+// holds for as long as its version is kept.
+const endpointLifetime = 24 * time.Hour
+
+func (c *call) ticketOf(descriptor *flight.FlightDescriptor) (read *ticket.Ticket, err error) {
+	switch descriptor.GetType() {
+	case flight.DescriptorCMD:
+		read, err = ticket.Parse(descriptor.GetCmd())
+	case flight.DescriptorPATH:
+		read, err = ticket.ForPath(descriptor.GetPath())
+	default:
+		err = errDescriptorType
+	}
+	if err == nil {
+		c.dataset = read.Dataset
+	}
+	return read, err
+}
+
+func (f *flightService) GetSchema(ctx context.Context, descriptor *flight.FlightDescriptor) (*flight.SchemaResult, error) {
+	c := callOf(ctx)
+	read, err := c.ticketOf(descriptor)
+	if err != nil {
+		return nil, err
+	}
+	schema, err := f.service.Schema(ctx, c.caller, read)
+	if err != nil {
+		return nil, err
+	}
+	return &flight.SchemaResult{Schema: flight.SerializeSchema(schema, memory.DefaultAllocator)}, nil
+}
+
+func (f *flightService) GetFlightInfo(ctx context.Context, descriptor *flight.FlightDescriptor) (*flight.FlightInfo, error) {
+	read, err := callOf(ctx).ticketOf(descriptor)
+	if err != nil {
+		return nil, err
+	}
+	return f.describe(ctx, descriptor, read)
+}
+
+func (f *flightService) describe(ctx context.Context, descriptor *flight.FlightDescriptor, read *ticket.Ticket) (*flight.FlightInfo, error) {
+	split, err := f.service.Split(ctx, callOf(ctx).caller, read)
+	if err != nil {
+		return nil, err
+	}
+	info := &flight.FlightInfo{
+		Schema:           flight.SerializeSchema(split.Schema, memory.DefaultAllocator),
+		FlightDescriptor: descriptor,
+		TotalRecords:     split.Rows,
+		TotalBytes:       split.Bytes,
+		Ordered:          split.Ordered,
+	}
+	expiry := timestamppb.New(time.Now().Add(endpointLifetime))
+	for _, encoded := range split.Tickets {
+		info.Endpoint = append(info.Endpoint, &flight.FlightEndpoint{Ticket: &flight.Ticket{Ticket: encoded}, ExpirationTime: expiry})
+	}
+	return info, nil
+}
+
+// PollFlightInfo is complete at once, since no work starts before DoGet.
+func (f *flightService) PollFlightInfo(ctx context.Context, descriptor *flight.FlightDescriptor) (*flight.PollInfo, error) {
+	info, err := f.GetFlightInfo(ctx, descriptor)
+	if err != nil {
+		return nil, err
+	}
+	return &flight.PollInfo{Info: info, Progress: proto.Float64(1)}, nil
+}
+
+// ListFlights lists the datasets whose names start with the criteria's expression.
+func (f *flightService) ListFlights(criteria *flight.Criteria, stream flight.FlightService_ListFlightsServer) error {
+	c := callOf(stream.Context())
+	names, err := f.service.Datasets(c.ctx, c.caller)
+	if err != nil {
+		return err
+	}
+	prefix := string(criteria.GetExpression())
+	names = slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, prefix) })
+
+	const describedAtOnce = 16
+	for names := range slices.Chunk(names, describedAtOnce) {
+		infos := make([]*flight.FlightInfo, len(names))
+		err := parallel.Each(c.ctx, len(names), describedAtOnce, func(ctx context.Context, i int) (err error) {
+			infos[i], err = f.listing(ctx, names[i])
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		for _, info := range slices.DeleteFunc(infos, func(info *flight.FlightInfo) bool { return info == nil }) {
+			if err := stream.Send(info); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// listing describes a whole scan of the dataset, or returns nil if it has just been dropped.
+func (f *flightService) listing(ctx context.Context, name string) (*flight.FlightInfo, error) {
+	descriptor := &flight.FlightDescriptor{Type: flight.DescriptorPATH, Path: strings.Split(name, "/")}
+	read, err := ticket.ForPath(descriptor.GetPath())
+	if err != nil {
+		return nil, err
+	}
+	read.MaxEndpoints = new(uint64(1))
+	info, err := f.describe(ctx, descriptor, read)
+	switch reason := wire.ReasonOf(err); {
+	case reason == wire.DatasetNotFound:
+		return nil, nil
+	case reason != "" && !reason.Retryable():
+		// One unreadable dataset must not hide the others. Reading it says what is wrong.
+		return &flight.FlightInfo{FlightDescriptor: descriptor, TotalRecords: -1, TotalBytes: -1}, nil
+	}
+	return info, err
+}
+
+// endpointActions are Flight's own, whose bodies are protobuf.
+var endpointActions = map[string]func(body []byte) ([]byte, error){
+	flight.CancelFlightInfoActionType: func(body []byte) ([]byte, error) {
+		if err := proto.Unmarshal(body, new(flight.CancelFlightInfoRequest)); err != nil {
+			return nil, wire.Errorf(wire.BadRequest, "the body is not a CancelFlightInfoRequest")
+		}
+		return proto.Marshal(&flight.CancelFlightInfoResult{Status: flight.CancelStatusNotCancellable})
+	},
+	flight.RenewFlightEndpointActionType: func(body []byte) ([]byte, error) {
+		var request flight.RenewFlightEndpointRequest
+		if err := proto.Unmarshal(body, &request); err != nil || request.GetEndpoint() == nil {
+			return nil, wire.Errorf(wire.BadRequest, "the body is not a RenewFlightEndpointRequest")
+		}
+		request.Endpoint.ExpirationTime = timestamppb.New(time.Now().Add(endpointLifetime))
+		return proto.Marshal(request.GetEndpoint())
+	},
+}
