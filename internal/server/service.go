@@ -1,0 +1,69 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	"github.com/lance-flight/lance-flight/actions"
+	"github.com/lance-flight/lance-flight/blobstore"
+	"github.com/lance-flight/lance-flight/internal/dataset"
+)
+
+// core is what the two ports share.
+type core struct {
+	service *actions.Service
+	minter  *actions.Minter
+	budget  *blobstore.Budget
+}
+
+func (s *Server) openService(ctx context.Context) (core, error) {
+	config := s.config
+	var opener blobstore.Opener
+	if config.NewOpener != nil {
+		opener = config.NewOpener(s.metrics)
+	}
+	root, err := blobstore.Open(ctx, config.Root, opener)
+	if err != nil {
+		return core{}, fmt.Errorf("--root: %w", err)
+	}
+	s.onClose(root.Close)
+	root.RegisterMetrics(s.metrics)
+	externals, err := blobstore.NewExternals(root, config.AllowExternal, opener)
+	if err != nil {
+		return core{}, fmt.Errorf("--allow-external: %w", err)
+	}
+	s.onClose(externals.Close)
+
+	// The other half is for caches, network buffers and the garbage collector's slack.
+	budget := blobstore.NewBudget(config.MemoryLimit/2, s.metrics)
+	scheduler := blobstore.NewScheduler(budget, s.metrics)
+	s.closers = append(s.closers, scheduler.Close)
+
+	minter, err := actions.NewMinter(actions.MinterConfig{
+		Store: root, Externals: externals, Scheduler: scheduler, Budget: budget,
+		PublicURL: config.PublicURL, PublicBases: config.PublicBases, SigningKey: s.secrets.signingKey, Logger: config.Logger,
+	})
+	if err != nil {
+		return core{}, err
+	}
+	catalog := dataset.NewCatalog(dataset.Config{
+		Store: root, Externals: externals, Scheduler: scheduler, Budget: budget,
+		UploadTTL: config.UploadTTL, Registerer: s.metrics, Logger: config.Logger,
+	})
+	s.runInBackground(catalog.RunSweeper)
+	service := actions.New(actions.Config{Catalog: catalog, Minter: minter, Limits: map[string]int64{
+		"memory_limit_bytes":    config.MemoryLimit,
+		"stall_timeout_seconds": int64(config.StallTimeout.Seconds()),
+		"upload_ttl_seconds":    int64(config.UploadTTL.Seconds()),
+	}})
+	return core{service: service, minter: minter, budget: budget}, nil
+}
+
+// runInBackground runs work until the server closes.
+func (s *Server) runInBackground(work func(context.Context)) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() { work(ctx) })
+	s.closers = append(s.closers, running.Wait, cancel)
+}
