@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 
 	"github.com/lance-flight/lance-flight/blobstore"
 	"github.com/lance-flight/lance-flight/internal/auth"
@@ -133,32 +132,11 @@ func (r *linkReader) Close() error {
 	return r.stream.Close()
 }
 
-// A linkMint makes the server links of one request.
-type linkMint struct {
-	*Minter
-	template auth.Link
-	signer   *auth.LinkSigner
-	witness  string
-}
-
-func (l *linkMint) url(ctx context.Context, extent blobstore.Extent) (url string, err error) {
-	if l.signer == nil {
-		if l.signer, err = l.keys.signer(ctx); err != nil {
-			return "", err
-		}
+func (m *Minter) sniffExtent(ctx context.Context, blob blobstore.Extent) (string, error) {
+	blob.Length = min(blob.Length, SniffBytes)
+	heads, err := m.scheduler.ReadExtents(ctx, []blobstore.Extent{blob})
+	if err != nil {
+		return "", err
 	}
-	link := l.template
-	link.Object, link.Offset, link.Length = extent.Object.Key, extent.Offset, extent.Length
-	if extent.Object.Store != l.store {
-		link.Object, link.External = extent.Object.URL(), true
-	}
-	if link.External || !strings.HasPrefix(link.Object, folderOf(link.Dataset)) {
-		if l.witness == "" {
-			if l.witness, err = l.findWitness(ctx, link.Dataset); err != nil {
-				return "", err
-			}
-		}
-		link.Witness = l.witness
-	}
-	return l.publicURL + LinkPath + l.signer.Sign(link), nil
+	return sniff(heads[0]), nil
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lance-flight/lance-flight/blobstore"
+	"github.com/lance-flight/lance-flight/internal/scan"
 	"github.com/lance-flight/lance-flight/internal/storetest"
 	"github.com/lance-flight/lance-flight/wire"
 )
@@ -51,11 +52,11 @@ func ownedBlob(m *Minter) blobstore.Extent {
 }
 
 func mintLink(ctx context.Context, m *Minter, blob blobstore.Extent) (string, error) {
-	result, err := m.newSignedMint(signing{dataset: "d", lifetime: time.Hour}).mint(ctx, []blobstore.Extent{blob})
+	urls, err := (&signing{Minter: m, dataset: "d", lifetime: time.Hour}).mint(ctx, []scan.Blob{{Extent: blob}})
 	if err != nil {
 		return "", err
 	}
-	return strings.TrimPrefix(result.urls[0].URL, testPublicURL+LinkPath), nil
+	return strings.TrimPrefix(urls[0].URL, testPublicURL+LinkPath), nil
 }
 
 func requireOpens(t *testing.T, m *Minter, token string) {

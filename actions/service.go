@@ -44,11 +44,15 @@ func (s *Service) Datasets(ctx context.Context, caller auth.Caller) ([]string, e
 
 // Read starts a read, which the caller must close.
 func (s *Service) Read(ctx context.Context, caller auth.Caller, read *ticket.Ticket) (*scan.Stream, error) {
+	mint, err := s.scanMinter(read)
+	if err != nil {
+		return nil, err
+	}
 	table, err := s.catalog.Table(ctx, caller, read.At)
 	if err != nil {
 		return nil, err
 	}
-	return table.Read(ctx, read, nil)
+	return table.Read(ctx, read, mint)
 }
 
 // Schema returns the schema that Read would give.

@@ -1,0 +1,96 @@
+package actions
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/lance-flight/lance-flight/blobstore"
+	"github.com/lance-flight/lance-flight/internal/auth"
+	"github.com/lance-flight/lance-flight/internal/scan"
+	"github.com/lance-flight/lance-flight/wire"
+)
+
+// A signing makes the signed URLs of one request. It is not safe for concurrent use.
+type signing struct {
+	*Minter
+	dataset     string
+	lifetime    time.Duration
+	exact       bool
+	contentType string
+
+	// These are looked up for the first link that needs them.
+	signer  *auth.LinkSigner
+	witness string
+}
+
+// mint prefers the store's own URLs, which keep the bytes off this server.
+func (s *signing) mint(ctx context.Context, blobs []scan.Blob) ([]*wire.URL, error) {
+	// Stores count a URL's life from the whole second in which it was signed.
+	presignedUntil := time.Now().UTC().Truncate(time.Second).Add(s.lifetime)
+	urls, err := openObjects(ctx, blobs, &presignedUntil, s.presign)
+	if err != nil || s.publicURL == "" {
+		return urls, err
+	}
+
+	linkedUntil := time.Now().UTC().Add(s.lifetime).Truncate(time.Millisecond)
+	for i := range blobs {
+		if urls[i] != nil || !wantsURL(&blobs[i]) {
+			continue
+		}
+		url, err := s.link(ctx, blobs[i].Extent, linkedUntil)
+		if err != nil {
+			return nil, err
+		}
+		urls[i] = &wire.URL{URL: url, Length: uint64(blobs[i].Length), Whole: true, ExpiresAt: &linkedUntil}
+	}
+	return urls, nil
+}
+
+// presign leaves the URL empty where a server link has to do.
+func (s *signing) presign(ctx context.Context, blob *scan.Blob) (opening, error) {
+	// A store cannot add the headers that stop a page from running.
+	if !blob.Object.Store.IsRemote() || runsAsPage(s.contentType) {
+		return opening{}, nil
+	}
+	whole, err := s.isWhole(ctx, blob)
+	if err != nil || (s.exact && !whole) {
+		return opening{}, err
+	}
+	contentType := s.contentType
+	if contentType == "" && s.exact {
+		if contentType, err = s.sniffExtent(ctx, blob.Extent); err != nil {
+			return opening{}, err
+		}
+	}
+	url, err := blob.Object.Presign(ctx, s.lifetime, contentType)
+	if errors.Is(err, blobstore.ErrCannotSign) {
+		return opening{}, nil
+	}
+	return opening{url, whole}, err
+}
+
+func (s *signing) link(ctx context.Context, blob blobstore.Extent, expires time.Time) (url string, err error) {
+	if s.signer == nil {
+		if s.signer, err = s.keys.signer(ctx); err != nil {
+			return "", err
+		}
+	}
+	link := auth.Link{
+		Dataset: s.dataset, Object: blob.Object.Key, Offset: blob.Offset, Length: blob.Length,
+		ContentType: s.contentType, Expires: expires,
+	}
+	if blob.Object.Store != s.store {
+		link.Object, link.External = blob.Object.URL(), true
+	}
+	if link.External || !strings.HasPrefix(link.Object, folderOf(s.dataset)) {
+		if s.witness == "" {
+			if s.witness, err = s.findWitness(ctx, s.dataset); err != nil {
+				return "", err
+			}
+		}
+		link.Witness = s.witness
+	}
+	return s.publicURL + LinkPath + s.signer.Sign(link), nil
+}
