@@ -1,0 +1,109 @@
+package web
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/lance-flight/lance-flight/actions"
+	"github.com/lance-flight/lance-flight/wire"
+)
+
+func (h *handler) serveLink(x *exchange) error {
+	blob, err := h.Minter.OpenLink(x.request.Context(), x.rest)
+	if err != nil {
+		if wire.ReasonOf(err) == wire.ExternalUnavailable {
+			return statusError{err, http.StatusNotFound}
+		}
+		return err
+	}
+	x.dataset = blob.Dataset
+
+	asked, header := x.request.Header, x.Header()
+	if match := asked.Get("If-Match"); match != "" && !listsETag(match, blob.ETag, false) {
+		return refusal(http.StatusPreconditionFailed, "If-Match does not name this blob's ETag")
+	}
+	if listsETag(asked.Get("If-None-Match"), blob.ETag, true) {
+		describeCaching(header, blob)
+		x.WriteHeader(http.StatusNotModified)
+		return nil
+	}
+
+	part, status := byteRange{0, blob.Length}, http.StatusOK
+	if only := asked.Get("If-Range"); only == "" || only == blob.ETag {
+		switch wanted, err := parseRange(asked.Get("Range"), blob.Length); {
+		case errors.Is(err, errPastTheEnd):
+			header.Set("Content-Range", fmt.Sprintf("bytes */%d", blob.Length))
+			return wire.Errorf(wire.RangeOutOfBounds, "the range lies past the blob's %d bytes", blob.Length)
+		case err == nil:
+			part, status = wanted, http.StatusPartialContent
+		}
+	}
+	return sendBlob(x, blob, part, status)
+}
+
+// sendBlob reads the first bytes before it sends the header, so that a store's failure gets its own status.
+func sendBlob(x *exchange, blob *actions.LinkedBlob, part byteRange, status int) error {
+	ctx := x.request.Context()
+	body := io.NopCloser(strings.NewReader(""))
+	if x.request.Method == http.MethodGet {
+		body = blob.Open(ctx, part.offset, part.length)
+	}
+	defer func() { _ = body.Close() }()
+
+	head := make([]byte, actions.SniffBytes)
+	n, err := io.ReadFull(body, head[:min(part.length, actions.SniffBytes)])
+	if err != nil && x.request.Method == http.MethodGet {
+		return err
+	}
+	head = head[:n]
+	var start []byte
+	if part.offset == 0 {
+		start = head
+	}
+	contentType, err := blob.ContentType(ctx, start)
+	if err != nil {
+		return err
+	}
+
+	header := x.Header()
+	describeCaching(header, blob)
+	header.Set("Accept-Ranges", "bytes")
+	header.Set("Content-Type", contentType)
+	header.Set("Content-Length", strconv.FormatInt(part.length, 10))
+	header.Set("Content-Disposition", "attachment")
+	if actions.ShowsInline(contentType) {
+		header.Set("Content-Disposition", "inline")
+		header.Set("Content-Security-Policy", inlinePolicy)
+	}
+	if status == http.StatusPartialContent {
+		header.Set("Content-Range", fmt.Sprintf("bytes %d-%d/%d", part.offset, part.offset+part.length-1, blob.Length))
+	}
+	x.WriteHeader(status)
+	if _, err := x.Write(head); err != nil {
+		return err
+	}
+	_, err = io.Copy(x, body)
+	return err
+}
+
+// inlinePolicy also lets the viewer that a browser wraps around a picture or a film load it.
+const inlinePolicy = inertPolicy + "; img-src 'self'; media-src 'self'; style-src 'unsafe-inline'"
+
+// describeCaching makes caches ask again, so that an expired or erased blob is not shown from one.
+func describeCaching(header http.Header, blob *actions.LinkedBlob) {
+	header.Set("ETag", blob.ETag)
+	header.Set("Cache-Control", "private, no-cache")
+}
+
+func listsETag(list, etag string, weakToo bool) bool {
+	for item := range strings.SplitSeq(list, ",") {
+		if item = strings.TrimSpace(item); item == "*" || item == etag || (weakToo && item == "W/"+etag) {
+			return true
+		}
+	}
+	return false
+}
