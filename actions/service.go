@@ -55,6 +55,11 @@ func (s *Service) Read(ctx context.Context, caller auth.Caller, read *ticket.Tic
 	return table.Read(ctx, read, mint)
 }
 
+// Table opens a version of a dataset, for a caller that makes several reads of it.
+func (s *Service) Table(ctx context.Context, caller auth.Caller, at wire.At) (*scan.Table, error) {
+	return s.catalog.Table(ctx, caller, at)
+}
+
 // Schema returns the schema that Read would give.
 func (s *Service) Schema(ctx context.Context, caller auth.Caller, read *ticket.Ticket) (*arrow.Schema, error) {
 	table, err := s.catalog.Table(ctx, caller, read.At)

@@ -13,7 +13,12 @@ import (
 const defaultBatchBytes = 1 << 20
 
 // Ticket is a read request that has been checked, as far as it can be without its dataset.
-type Ticket struct{ wire.ReadRequest }
+type Ticket struct {
+	wire.ReadRequest
+	// Account, if set, pays for the read and outlives it. Reads that are open at once for one call must share an
+	// account, or each could wait for what another holds.
+	Account *blobstore.Account `json:"-"`
+}
 
 // Parse reads a ticket's JSON.
 func Parse(data []byte) (*Ticket, error) {
@@ -26,7 +31,7 @@ func Parse(data []byte) (*Ticket, error) {
 
 // New checks a request that was built in code.
 func New(request wire.ReadRequest) (*Ticket, error) {
-	t := &Ticket{request}
+	t := &Ticket{ReadRequest: request}
 	return t, t.check()
 }
 

@@ -34,6 +34,8 @@ type Stream struct {
 	ticket  *ticket.Ticket
 	mint    Minter
 	account *blobstore.Account
+	// closeAccount does nothing if the ticket brought the account.
+	closeAccount func()
 
 	slabs  *slabReader
 	slab   *slab
@@ -73,14 +75,18 @@ func (t *Table) Read(ctx context.Context, read *ticket.Ticket, mint Minter) (*St
 	if err != nil {
 		return nil, err
 	}
-	account := t.engine.Budget.NewAccount()
+	account, closeAccount := read.Account, func() {}
+	if account == nil {
+		account = t.engine.Budget.NewAccount()
+		closeAccount = account.Close
+	}
 	rows, err := t.newCursor(ctx, account, &read.ReadRequest)
 	if err != nil {
-		account.Close()
+		closeAccount()
 		return nil, err
 	}
 	s := &Stream{
-		projection: projection, ctx: ctx, table: t, ticket: read, mint: mint, account: account,
+		projection: projection, ctx: ctx, table: t, ticket: read, mint: mint, account: account, closeAccount: closeAccount,
 		cutter: newCutter(t, read, projection.columns), failedPlace: -1,
 	}
 	slabBytes := int64(localSlabBytes)
@@ -230,7 +236,7 @@ func (s *Stream) Close() {
 		s.ahead = nil
 	}
 	s.slab.release()
-	s.account.Close()
+	s.closeAccount()
 }
 
 // Explain plans a ticket's payload reads as Read would, and makes none of them.

@@ -19,6 +19,9 @@ type column struct {
 
 func (c *column) String() string { return strings.Join(c.path, ".") }
 
+// FlatName is the name under which a batch may hold a nested field as a column of its own.
+func FlatName(path []string) string { return strings.Join(path, "\x00") }
+
 func (b *binder) column(e *columnExpr) *node {
 	found, err := resolve(b.scope, b.scope.unqualified(e.path))
 	if err != nil {
@@ -79,6 +82,9 @@ func (c *column) load(f *frame) (arrow.Array, error) {
 }
 
 func (c *column) find(batch arrow.RecordBatch) (arrow.Array, error) {
+	if flat := batch.Schema().FieldIndices(FlatName(c.path)); len(flat) > 0 {
+		return array.MakeFromData(borrow(batch.Column(flat[0]).Data())), nil
+	}
 	indices := batch.Schema().FieldIndices(c.path[0])
 	if len(indices) == 0 {
 		return nil, fmt.Errorf("the batch lacks column %q", c.path[0])

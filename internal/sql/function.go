@@ -45,7 +45,7 @@ func (b *binder) call(e *callExpr) *node {
 		return b.listCall(e)
 	}
 	if e.name == "length" || e.name == "octet_length" {
-		if blob, ok := b.scope.blobColumns(e.arguments[0]); ok {
+		if blob, ok := b.scope.blobColumns(e.arguments[0]); ok && blob.Size != "" {
 			return b.value(Column(blob.Size))
 		}
 	}

@@ -14,7 +14,7 @@ type Scope struct {
 	Qualifiers [][]string
 	// Arguments holds each parameter's value, from Literal. While it is nil, every parameter is null.
 	Arguments []string
-	// Blobs names, for a blob column, cheaper columns that answer IS NULL and length() in its place.
+	// Blobs names, by the FlatName of a field that holds blobs, cheaper columns that answer IS NULL and length() in its place.
 	Blobs map[string]BlobColumns
 	// Now is the value of now().
 	Now time.Time
@@ -26,7 +26,7 @@ type Scope struct {
 // BlobColumns stand in for a blob column's payload.
 type BlobColumns struct {
 	Presence string // null where the blob is
-	Size     string
+	Size     string // empty if the field is not itself a blob
 }
 
 // Predicate binds a condition.
@@ -74,11 +74,10 @@ func (s *Scope) Constant(e Expr) (any, error) {
 
 // blobColumns finds the stand-ins of an expression that is a blob column.
 func (s *Scope) blobColumns(e Expr) (BlobColumns, bool) {
-	path := s.ColumnPath(e)
-	if len(path) != 1 {
+	if len(s.Blobs) == 0 {
 		return BlobColumns{}, false
 	}
-	blob, ok := s.Blobs[path[0]]
+	blob, ok := s.Blobs[FlatName(s.ColumnPath(e))]
 	return blob, ok
 }
 
