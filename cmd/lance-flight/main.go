@@ -35,6 +35,7 @@ func newRootCommand() *cobra.Command {
 	})
 	root.AddCommand(
 		newServeCommand(),
+		newDemoCommand(),
 		newTokenCommand(),
 	)
 	return root

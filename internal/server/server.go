@@ -17,9 +17,9 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/lance-flight/lance-flight/flightserver"
+	"github.com/lance-flight/lance-flight/internal/web"
 )
 
 // Server is a running lance-flight.
@@ -118,9 +118,23 @@ func (s *Server) bind() (err error) {
 }
 
 func (s *Server) newHTTPServer(core core) (*http.Server, error) {
-	handler := http.NewServeMux()
-	handler.HandleFunc("GET /healthz", func(http.ResponseWriter, *http.Request) {})
-	handler.Handle("GET /metrics", promhttp.HandlerFor(s.metrics, promhttp.HandlerOpts{}))
+	handler, err := web.New(web.Config{
+		Service:       core.service,
+		Minter:        core.minter,
+		Authenticator: s.secrets.authenticator,
+		AllowOrigins:  s.config.AllowOrigins,
+		PublicURL:     s.config.PublicURL,
+		ListenAddress: s.config.HTTPListen,
+		Gatherer:      s.metrics,
+		Registerer:    s.metrics,
+		Healthy:       func() bool { return !s.stopping.Load() },
+		Pprof:         s.config.Pprof,
+		StallTimeout:  s.config.StallTimeout,
+		Logger:        s.config.Logger,
+	})
+	if err != nil {
+		return nil, err
+	}
 	return &http.Server{
 		Handler:           handler,
 		ReadHeaderTimeout: 20 * time.Second,
