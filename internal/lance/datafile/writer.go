@@ -19,6 +19,8 @@ const (
 	pageBytes = 4 << 20
 	// bufferedBytes bounds what waits in all columns together.
 	bufferedBytes = 24 << 20
+	// maxKeeping is how many of the columns that fill whole pages may keep their memory from one to the next.
+	maxKeeping = 3
 	// stepBytes is about how much of a batch is taken at a time, so that a huge one is not copied whole.
 	stepBytes = 512 << 10
 	// firstStepRows is small because rows may be huge. Steps double from there.
@@ -39,6 +41,7 @@ type Writer struct {
 	position int64
 	gathered []byte
 	buffered int
+	keeping  int
 	err      error
 }
 
@@ -49,7 +52,8 @@ type columnWriter struct {
 	name  string
 	route []int
 	// step is how many rows to take at a time.
-	step int
+	step        int
+	keepsMemory bool
 	// metadata is the column's message, with the pages so far, which hold that many rows.
 	metadata []byte
 	rows     uint64
@@ -249,11 +253,16 @@ func (w *Writer) flush(column *columnWriter) {
 		return
 	}
 	w.buffered -= column.Size()
-	page, err := column.Flush()
-	if err != nil {
-		w.fail(column, err)
-		return
+	if column.Size() >= pageBytes && !column.keepsMemory && w.keeping < maxKeeping {
+		column.keepsMemory = true
+		w.keeping++
 	}
+	if err := column.Flush(column.keepsMemory, func(page encoding.EncodedPage) { w.store(column, page) }); err != nil {
+		w.fail(column, err)
+	}
+}
+
+func (w *Writer) store(column *columnWriter, page encoding.EncodedPage) {
 	offsets, sizes := make([]int64, len(page.Buffers)), make([]int64, len(page.Buffers))
 	for i, data := range page.Buffers {
 		buffer := w.emitAligned(data)

@@ -1,8 +1,10 @@
 package encoding
 
 import (
-	"encoding/binary"
+	"slices"
+	"unsafe"
 
+	"github.com/lance-flight/lance-flight/internal/lance/encoding/fastlanes"
 	"github.com/lance-flight/lance-flight/internal/lance/encoding/fsst"
 )
 
@@ -102,8 +104,8 @@ func (c *codec) appendFixedCells(s *scratch, v *values, cells [][]byte) error {
 	if v.kind != fixedValues {
 		return v.errMismatch()
 	}
-	if c.kind == flatCodec && c.bits == v.valueBits() && v.itemBits >= 8 {
-		return copyCells(v.extendFixed(len(cells)), cells, c.bits/8)
+	if c.copiesInto(v) {
+		return copyCells(v.extendFixed(len(cells)), cells, 0, c.bits/8)
 	}
 	b := block{count: 1}
 	var maskSizes []int
@@ -139,21 +141,44 @@ func (c *codec) appendFixedCells(s *scratch, v *values, cells [][]byte) error {
 	return nil
 }
 
-func copyCells(out []byte, cells [][]byte, size int) error {
+// copiesInto reports whether the stored bytes of a value are those that v wants.
+func (c *codec) copiesInto(v *values) bool {
+	return c.kind == flatCodec && v.kind == fixedValues && v.itemBits >= 8 && c.bits == v.valueBits()
+}
+
+// copyCells gathers the size bytes that each cell has at start.
+func copyCells(out []byte, cells [][]byte, start, size int) error {
+	switch size {
+	case 1:
+		return copyWords(out, cells, start)
+	case 4:
+		return copyWords(view[uint32](out), cells, start)
+	case 8:
+		return copyWords(view[uint64](out), cells, start)
+	}
 	for i, cell := range cells {
 		switch {
+		case len(cell) >= start+size:
+			copy(out[i*size:][:size], cell[start:])
 		case cell == nil:
 			clear(out[i*size:][:size])
-		case len(cell) != size:
-			return errTruncated
-		case size == 8:
-			binary.LittleEndian.PutUint64(out[i*8:], binary.LittleEndian.Uint64(cell))
-		case size == 4:
-			binary.LittleEndian.PutUint32(out[i*4:], binary.LittleEndian.Uint32(cell))
-		case size == 1:
-			out[i] = cell[0]
 		default:
-			copy(out[i*size:], cell)
+			return errTruncated
+		}
+	}
+	return nil
+}
+
+func copyWords[T fastlanes.Word](out []T, cells [][]byte, start int) error {
+	out = out[:len(cells)]
+	for i, cell := range cells {
+		switch {
+		case len(cell) >= start+sizeOf[T]():
+			out[i] = *(*T)(unsafe.Pointer(&cell[start]))
+		case cell == nil:
+			out[i] = 0
+		default:
+			return errTruncated
 		}
 	}
 	return nil
@@ -164,18 +189,33 @@ func (c *codec) appendStructCells(s *scratch, v *values, cells [][]byte) error {
 	if v.kind != packedValues {
 		return v.errMismatch()
 	}
-	heads := make([][]byte, len(cells))
+	// Plain children are picked out where they lie. start counts their bytes, which are cut off before any other child.
+	var heads [][]byte
+	start := 0
 	for place, field := range c.fields {
-		if err := field.cutHeads(heads, cells); err != nil {
-			return err
+		var child *values
+		if i := slices.Index(v.stored, place); i >= 0 {
+			child = v.fields[i]
 		}
-		for i, child := range v.fields {
-			if v.stored[i] == place {
-				if err := field.codec.appendCells(s, child, heads); err != nil {
-					return err
-				}
-				break
+		if field.lengthBits == 0 && child != nil && field.codec.copiesInto(child) && field.valueBits == field.codec.bits {
+			if err := copyCells(child.extendFixed(len(cells)), cells, start, field.valueBits/8); err != nil {
+				return err
 			}
+			start += field.valueBits / 8
+			continue
+		}
+		switch {
+		case place == len(c.fields)-1:
+			heads = cells
+		case heads == nil:
+			heads = make([][]byte, len(cells))
+		}
+		err := field.cutHeads(heads, cells, start)
+		if err == nil && child != nil {
+			err = field.codec.appendCells(s, child, heads)
+		}
+		if start = 0; err != nil {
+			return err
 		}
 	}
 	v.count += len(cells)
@@ -190,25 +230,25 @@ func (c *codec) appendStructCells(s *scratch, v *values, cells [][]byte) error {
 	return nil
 }
 
-// cutHeads moves the first child of each cell into heads.
-func (f *packedField) cutHeads(heads, cells [][]byte) error {
+// cutHeads moves the child that each cell has at start into heads, and leaves what follows. heads may be cells.
+func (f *packedField) cutHeads(heads, cells [][]byte, start int) error {
 	lengthSize := f.lengthBits / 8
 	for i, cell := range cells {
 		if cell == nil {
 			heads[i] = nil
 			continue
 		}
-		size := uint64(f.valueBits / 8)
-		if lengthSize > 0 {
-			if len(cell) < lengthSize {
-				return errTruncated
-			}
-			size, cell = littleEndian(cell[:lengthSize]), cell[lengthSize:]
-		}
-		if size > uint64(len(cell)) {
+		if len(cell) < start+lengthSize {
 			return errTruncated
 		}
-		heads[i], cells[i] = cell[:size], cell[size:]
+		size := uint64(f.valueBits / 8)
+		if lengthSize > 0 {
+			size = littleEndian(cell[start:][:lengthSize])
+		}
+		if cell = cell[start+lengthSize:]; size > uint64(len(cell)) {
+			return errTruncated
+		}
+		cells[i], heads[i] = cell[size:], cell[:size]
 	}
 	return nil
 }

@@ -3,6 +3,7 @@ package encoding
 import (
 	"encoding/binary"
 	"math/bits"
+	"slices"
 
 	"github.com/lance-flight/lance-flight/internal/lance/pb"
 )
@@ -101,7 +102,7 @@ func (p *pageWriter) fullZip(v *values) []byte {
 }
 
 func (p *pageWriter) zip(v *values, cells cellWriter, controlSize, defBits int) {
-	out := make([]byte, 0, v.size()+p.entries.count*controlSize+v.count*cells.lengthBits/8+8)
+	out := slices.Grow(p.out, v.size()+p.entries.count*controlSize+v.count*cells.lengthBits/8+8)
 	var rowOffsets []uint64
 	if cells.lengthBits > 0 || p.entries.rep != nil {
 		rowOffsets = make([]uint64, 0, p.rows+1)
@@ -127,7 +128,7 @@ func (p *pageWriter) zip(v *values, cells cellWriter, controlSize, defBits int) 
 		}
 		value++
 	}
-	p.buffers = [][]byte{out}
+	p.out, p.buffers = out, [][]byte{out}
 	if rowOffsets == nil {
 		return
 	}

@@ -134,14 +134,14 @@ func (l *Leaf) appendLevels(s *scratch, scheme *levelScheme, entries levels) {
 		layer, meaning := &l.layers[i], &scheme.layers[i]
 		switch layer.Kind {
 		case List:
-			appendLists[int32](layer, meaning, entries)
+			appendLists[int32](layer, s, meaning, entries)
 		case LargeList:
-			appendLists[int64](layer, meaning, entries)
+			appendLists[int64](layer, s, meaning, entries)
 		case FixedList:
 			entries = layer.collapse(s, meaning, entries)
-			layer.appendItems(meaning, entries)
+			layer.appendItems(s, meaning, entries)
 		case Struct:
-			layer.appendItems(meaning, entries)
+			layer.appendItems(s, meaning, entries)
 		}
 	}
 }

@@ -3,7 +3,6 @@ package encoding
 import (
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/lance-flight/lance-flight/wire"
@@ -113,11 +112,31 @@ func (s *levelScheme) check(l levels) error {
 	switch {
 	case l.count == 0:
 	case (l.rep != nil) != (s.maxRep > 0),
-		l.rep != nil && (len(l.rep) != l.count || slices.Max(l.rep) > s.maxRep),
-		l.def != nil && (len(l.def) != l.count || slices.Max(l.def) > s.maxDef):
+		l.rep != nil && (len(l.rep) != l.count || exceeds(l.rep, s.maxRep)),
+		l.def != nil && (len(l.def) != l.count || exceeds(l.def, s.maxDef)):
 		return errBadLevels
 	}
 	return nil
+}
+
+// exceeds reports whether any level is above limit. Their bits together usually show that none can be.
+func exceeds(levels []uint16, limit uint16) bool {
+	var all uint64
+	for _, four := range view[uint64](bytesOf(levels)) {
+		all |= four
+	}
+	for _, level := range levels[len(levels)&^3:] {
+		all |= uint64(level)
+	}
+	return uint16(all|all>>16|all>>32|all>>48) > limit && slices.Max(levels) > limit
+}
+
+// oneIf lets loops over levels count without branches, which would be mispredicted at every list and null.
+func oneIf(condition bool) int {
+	if condition {
+		return 1
+	}
+	return 0
 }
 
 // visible counts the entries that have a value slot.
@@ -128,150 +147,7 @@ func (s *levelScheme) visible(l levels) int {
 	}
 	count := 0
 	for _, def := range l.def {
-		if def <= limit {
-			count++
-		}
+		count += oneIf(def <= limit)
 	}
 	return count
-}
-
-// LayerKind is a way in which one field holds another.
-type LayerKind uint8
-
-// The kinds of layer. A fixed-size list of primitives is no layer but a wide value; FixedList holds structs.
-const (
-	Struct LayerKind = iota
-	List
-	LargeList
-	FixedList
-)
-
-// Layer is one of the fields that enclose a column's values.
-type Layer struct {
-	Kind LayerKind
-	// Size is the length of a FixedList.
-	Size int
-}
-
-func (l Layer) isList() bool { return l.Kind == List || l.Kind == LargeList }
-
-// slots gathers the validity of one layer, and its offsets if it is a list.
-type slots struct {
-	Layer
-	count int
-	nulls nullMask
-	// starts holds the first item of each list so far, and items counts them all.
-	starts buffer
-	items  int
-	// phase is how far into a FixedList the next entry is.
-	phase int
-}
-
-// appendItems adds the slots that l opens in a layer that is no list.
-func (s *slots) appendItems(layer *layerLevels, l levels) {
-	switch {
-	case layer.lists == 0 && (l.def == nil || layer.reach == layer.inside && l.rep == nil):
-		s.count += l.count
-	case l.rep == nil:
-		for i, def := range l.def {
-			if def > layer.inside {
-				s.nulls.setNull(s.count + i)
-			}
-		}
-		s.count += l.count
-	default:
-		for i, rep := range l.rep {
-			def := uint16(0)
-			if l.def != nil {
-				def = l.def[i]
-			}
-			if rep >= layer.lists && def <= layer.reach {
-				if def > layer.inside {
-					s.nulls.setNull(s.count)
-				}
-				s.count++
-			}
-		}
-	}
-}
-
-// appendLists adds the lists that l opens.
-func appendLists[T offset](s *slots, layer *layerLevels, l levels) {
-	size := sizeOf[T]()
-	opened := 0
-	for _, rep := range l.rep {
-		if rep >= layer.lists {
-			opened++
-		}
-	}
-	starts := view[T](s.starts.extend(opened*size, (s.nulls.expected+1)*size))
-	added, items := 0, s.items
-	for i, rep := range l.rep {
-		def := uint16(0)
-		if l.def != nil {
-			def = l.def[i]
-		}
-		if rep >= layer.lists && def <= layer.reach {
-			if def > layer.inside && def != layer.empty {
-				s.nulls.setNull(s.count + added)
-			}
-			starts[added] = T(items)
-			added++
-		}
-		if rep+1 >= layer.lists && def <= layer.inside {
-			items++
-		}
-	}
-	if items > math.MaxInt32 {
-		panic(errTooLarge)
-	}
-	s.count, s.items = s.count+added, items
-	s.starts.truncate(s.count * size)
-}
-
-func (s *slots) appendStart() {
-	if s.Kind == LargeList {
-		view[int64](s.starts.extend(8, 8*(s.nulls.expected+1)))[0] = int64(s.items)
-	} else {
-		view[int32](s.starts.extend(4, 4*(s.nulls.expected+1)))[0] = int32(s.items)
-	}
-}
-
-// appendList adds one list of that many items.
-func (s *slots) appendList(items int) {
-	s.appendStart()
-	if items > math.MaxInt32-s.items {
-		panic(errTooLarge)
-	}
-	s.count++
-	s.items += items
-}
-
-// collapse undoes a FixedList, which repeats each entry of its own and the outer layers once for every item.
-func (s *slots) collapse(sc *scratch, layer *layerLevels, l levels) levels {
-	var kept levels
-	if l.rep != nil {
-		kept.rep = view[uint16](sc.take(2 * (l.count + 1)))[:0]
-	}
-	if l.def != nil {
-		kept.def = view[uint16](sc.take(2 * (l.count + 1)))[:0]
-	}
-	for i := range l.count {
-		if l.rep != nil && l.rep[i] < layer.lists {
-			continue
-		}
-		if s.phase == 0 {
-			kept.count++
-			if l.rep != nil {
-				kept.rep = append(kept.rep, l.rep[i])
-			}
-			if l.def != nil {
-				kept.def = append(kept.def, l.def[i])
-			}
-		}
-		if s.phase++; s.phase == s.Size {
-			s.phase = 0
-		}
-	}
-	return kept
 }

@@ -203,7 +203,8 @@ func variableBuffer[T offset](data []byte, offsets []T) ([]byte, *codec) {
 // miniBlock encodes the page in chunks. It returns errNoChunks if so many lists in a row are empty that none can hold them.
 func (p *pageWriter) miniBlock(plan *chunkPlan) ([]byte, error) {
 	rep, def := levelCodec(p.entries.rep), levelCodec(p.entries.def)
-	var table, chunks, rowIndex []byte
+	var table, rowIndex []byte
+	chunks := p.out
 	parts := make([][]byte, 2+plan.buffers)
 	for value, entry := 0, 0; entry < p.entries.count; {
 		values, end := p.cut(entry, plan.valuesAt(value), p.values.count-value)
@@ -233,7 +234,7 @@ func (p *pageWriter) miniBlock(plan *chunkPlan) ([]byte, error) {
 		}
 		value, entry = value+values, end
 	}
-	p.buffers = [][]byte{table, chunks}
+	p.out, p.buffers = chunks, [][]byte{table, chunks}
 	return pb.AppendMessage(nil, miniBlockLayout, func(b []byte) []byte {
 		b = plan.codec.append(def.append(rep.append(b, 1), 2), 3)
 		if plan.dictionary != nil {

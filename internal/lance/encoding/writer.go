@@ -2,6 +2,7 @@ package encoding
 
 import (
 	"errors"
+	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -78,26 +79,35 @@ func (w *ColumnWriter) Size() int {
 // Empty reports whether no rows are waiting.
 func (w *ColumnWriter) Empty() bool { return w.rows == 0 }
 
-// Flush makes a page of the waiting rows, of which there must be some, and frees them.
-func (w *ColumnWriter) Flush() (page EncodedPage, err error) {
+// pageBuffers holds the memory that pages are encoded into, which all writers share.
+var pageBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
+// maxReusedBytes keeps the buffer of one huge value from being held on to.
+const maxReusedBytes = 8 << 20
+
+// Flush makes a page of the waiting rows, of which there must be some. Its buffers are valid until store returns.
+// The column frees its memory, unless it is told to keep it for the next page.
+func (w *ColumnWriter) Flush(keep bool, store func(EncodedPage)) (err error) {
 	defer catchTooLarge(&err)
+	out := pageBuffers.Get().(*[]byte)
+	defer pageBuffers.Put(out)
 	rows := w.rows
 	for _, layer := range w.enclosing {
 		if layer.Kind == FixedList {
 			rows = product(rows, layer.Size)
 		}
 	}
-	p := &pageWriter{rows: rows, entries: w.entries, values: w.values}
+	p := &pageWriter{rows: rows, entries: w.entries, values: w.values, out: (*out)[:0]}
 	p.codes = w.usedLayers()
 	if p.scheme, err = newLevelScheme(p.codes); err != nil {
-		return page, err
+		return err
 	}
 	p.renumber(&w.full)
 	var layout []byte
 	switch {
 	case w.isEmptyStruct():
 		if p.entries.def != nil {
-			return page, errEmptyStruct
+			return errEmptyStruct
 		}
 		p.codes = []layerCode{nullableItem}
 		layout = p.allNull()
@@ -105,12 +115,29 @@ func (w *ColumnWriter) Flush() (page EncodedPage, err error) {
 		layout = p.allNull()
 	default:
 		if layout, err = p.encodeValues(); err != nil {
-			return page, err
+			return err
 		}
 	}
+	store(EncodedPage{uint64(rows), p.buffers, wrap(layoutType, layout)})
+	if cap(p.out) <= maxReusedBytes {
+		*out = p.out
+	}
+	used := w.values
 	w.rows, w.entries, w.present = 0, levels{}, 0
-	w.values, err = newValues(nil, w.dataType)
-	return EncodedPage{uint64(rows), p.buffers, wrap(layoutType, layout)}, err
+	if w.values, err = newValues(nil, w.dataType); err == nil && keep {
+		w.values.reuse(used)
+	}
+	return err
+}
+
+// reuse takes over the buffers of values of the same type that are no longer needed.
+func (v *values) reuse(used *values) {
+	if cap(used.data.bytes) <= maxReusedBytes {
+		v.data.bytes, v.offsets.bytes = used.data.bytes[:0], used.offsets.bytes[:0]
+	}
+	for i, field := range v.fields {
+		field.reuse(used.fields[i])
+	}
 }
 
 // usedLayers describes the layers by which of null and empty occur in them.
@@ -151,6 +178,8 @@ type pageWriter struct {
 	scheme  levelScheme
 	entries levels
 	values  *values
+	// out is where the page's main buffer is built.
+	out     []byte
 	buffers [][]byte
 }
 

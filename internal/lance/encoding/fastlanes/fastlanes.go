@@ -1,10 +1,14 @@
 // Package fastlanes packs blocks of 1,024 unsigned integers into fewer bits each, in the FastLanes order.
 //
 // A block of T-bit integers has 1024/T lanes. Word k of lane l is word k*lanes+l of the packed block. A lane's words,
-// joined lowest first, hold T values, and rowStart says where each of them belongs.
+// joined lowest first, hold T values, and rowStart says where each of them belongs. All lanes shift alike, so the code
+// handles as many at once as fit 64 bits.
 package fastlanes
 
-import "unsafe"
+import (
+	"math"
+	"unsafe"
+)
 
 // BlockSize is the number of integers in a block.
 const BlockSize = 1024
@@ -20,10 +24,34 @@ func Bits[T Word]() int { return 8 * int(unsafe.Sizeof(T(0))) }
 // PackedWords returns the length of a block that is packed at width bits a value.
 func PackedWords[T Word](width int) int { return BlockSize * width / Bits[T]() }
 
-// rowStart returns the place in the block of lane 0's value number row; the other lanes follow it.
-func rowStart(row int) int {
-	order := [8]int{0, 4, 2, 6, 1, 5, 3, 7}
-	return 16*order[row/8] + 128*(row%8)
+// row holds one word of every lane.
+type row [BlockSize / 64]uint64
+
+func rowAt[T Word](words []T, start int) *row {
+	return (*row)(unsafe.Pointer(unsafe.SliceData(words[start : start+BlockSize/Bits[T]()])))
+}
+
+var rowOrder = [8]int{0, 4, 2, 6, 1, 5, 3, 7}
+
+// rowStart returns the place in the block of lane 0's value number i; the other lanes follow it.
+func rowStart(i int) int { return 16*rowOrder[i>>3&7] + 128*(i&7) }
+
+// split describes where value number i of every lane is: its first low bits at shift in one word, and the rest in the next.
+type split struct {
+	word              int
+	shift, low        uint
+	lowMask, highMask uint64
+}
+
+func splitOf[T Word](i, width int) split {
+	bits := Bits[T]()
+	shift := i * width & (bits - 1)
+	low := min(width, bits-shift)
+	everyLane := math.MaxUint64 / uint64(^T(0))
+	return split{
+		word: i * width / bits * (BlockSize / bits), shift: uint(shift), low: uint(low),
+		lowMask: (1<<low - 1) * everyLane, highMask: (1<<(width-low) - 1) * everyLane,
+	}
 }
 
 // Unpack fills block, of BlockSize values, from PackedWords(width) words.
@@ -32,23 +60,20 @@ func Unpack[T Word](block, packed []T, width int) {
 		clear(block[:BlockSize])
 		return
 	}
-	bits := Bits[T]()
-	lanes := BlockSize / bits
-	mask := ^T(0) >> (bits - width)
-	for row := range bits {
-		word, shift := row*width/bits, uint(row*width%bits)&63
-		out := block[rowStart(row):][:lanes]
-		low := packed[word*lanes:][:lanes]
-		if int(shift)+width <= bits {
-			for lane := range out {
-				out[lane] = low[lane] >> shift & mask
+	for i := range Bits[T]() {
+		s := splitOf[T](i, width)
+		out, low := rowAt(block, rowStart(i)), rowAt(packed, s.word)
+		shift, rest, lowMask, highMask := s.shift&63, s.low&63, s.lowMask, s.highMask
+		if highMask == 0 {
+			for j := 0; j < len(out); j += 4 {
+				out[j], out[j+1] = low[j]>>shift&lowMask, low[j+1]>>shift&lowMask
+				out[j+2], out[j+3] = low[j+2]>>shift&lowMask, low[j+3]>>shift&lowMask
 			}
 			continue
 		}
-		high := packed[(word+1)*lanes:][:lanes]
-		rest := (uint(bits) - shift) & 63
-		for lane := range out {
-			out[lane] = (low[lane]>>shift | high[lane]<<rest) & mask
+		high := rowAt(packed, s.word+BlockSize/Bits[T]())
+		for j := range out {
+			out[j] = low[j]>>shift&lowMask | (high[j]&highMask)<<rest
 		}
 	}
 }
@@ -59,20 +84,16 @@ func Pack[T Word](packed, block []T, width int) {
 		return
 	}
 	clear(packed[:PackedWords[T](width)])
-	bits := Bits[T]()
-	lanes := BlockSize / bits
-	for row := range bits {
-		word, shift := row*width/bits, uint(row*width%bits)&63
-		in := block[rowStart(row):][:lanes]
-		low := packed[word*lanes:][:lanes]
-		for lane, value := range in {
-			low[lane] |= value << shift
+	for i := range Bits[T]() {
+		s := splitOf[T](i, width)
+		in, low := rowAt(block, rowStart(i)), rowAt(packed, s.word)
+		for j := range in {
+			low[j] |= (in[j] & s.lowMask) << (s.shift & 63)
 		}
-		if int(shift)+width > bits {
-			high := packed[(word+1)*lanes:][:lanes]
-			rest := (uint(bits) - shift) & 63
-			for lane, value := range in {
-				high[lane] |= value >> rest
+		if s.highMask != 0 {
+			high := rowAt(packed, s.word+BlockSize/Bits[T]())
+			for j := range in {
+				high[j] |= in[j] >> (s.low & 63) & s.highMask
 			}
 		}
 	}
