@@ -1,0 +1,113 @@
+package tabular
+
+import (
+	"fmt"
+	"strings"
+)
+
+// csvScanner cuts text into records. Unlike encoding/csv it takes any line end, a quote inside a bare cell (5" disk) and
+// spaces around a quoted one, while still refusing a quote that never closes.
+type csvScanner struct {
+	rest      string
+	line      int
+	delimiter byte
+	// padded says that spaces around a bare cell are layout.
+	padded bool
+}
+
+type record struct {
+	line  int
+	cells []string
+}
+
+// filled counts the cells that hold more than spaces.
+func (r record) filled() int {
+	count := 0
+	for _, cell := range r.cells {
+		if strings.TrimSpace(cell) != "" {
+			count++
+		}
+	}
+	return count
+}
+
+// width is the number of cells up to the last filled one.
+func (r record) width() int {
+	width := len(r.cells)
+	for width > 0 && strings.TrimSpace(r.cells[width-1]) == "" {
+		width--
+	}
+	return width
+}
+
+func (s *csvScanner) more() bool { return s.rest != "" }
+
+// next reads a record, reusing cells.
+func (s *csvScanner) next(cells []string) (record, error) {
+	result := record{line: s.line, cells: cells[:0]}
+	for {
+		cell, err := s.cell()
+		if err != nil {
+			return result, err
+		}
+		result.cells = append(result.cells, cell)
+		if s.rest == "" || s.rest[0] != s.delimiter {
+			s.skipLine()
+			return result, nil
+		}
+		s.rest = s.rest[1:]
+	}
+}
+
+// skipLine passes the rest of the line and its end.
+func (s *csvScanner) skipLine() {
+	end := strings.IndexAny(s.rest, "\r\n")
+	if end < 0 {
+		s.rest = ""
+		return
+	}
+	// A CRLF that was written in text mode on Windows has two CRs.
+	if afterReturns := strings.TrimLeft(s.rest[end:], "\r"); strings.HasPrefix(afterReturns, "\n") {
+		s.rest = afterReturns[1:]
+	} else {
+		s.rest = s.rest[end+1:]
+	}
+	s.line++
+}
+
+func (s *csvScanner) endsCell(c byte) bool { return c == s.delimiter || c == '\n' || c == '\r' }
+
+func (s *csvScanner) cell() (string, error) {
+	if quoted, ok := strings.CutPrefix(strings.TrimLeft(s.rest, " "), `"`); ok {
+		return s.quotedCell(quoted)
+	}
+	end := 0
+	for end < len(s.rest) && !s.endsCell(s.rest[end]) {
+		end++
+	}
+	cell := s.rest[:end]
+	s.rest = s.rest[end:]
+	if s.padded {
+		cell = strings.Trim(cell, " ")
+	}
+	return cell, nil
+}
+
+func (s *csvScanner) quotedCell(text string) (string, error) {
+	for end := 0; ; end += 2 {
+		found := strings.IndexByte(text[end:], '"')
+		if found < 0 {
+			return "", fmt.Errorf("line %d: a quote opens and never closes, before %s", s.line, excerpt(text))
+		}
+		if end += found; strings.HasPrefix(text[end:], `""`) {
+			continue
+		}
+		rest := strings.TrimLeft(text[end+1:], " ")
+		if rest != "" && !s.endsCell(rest[0]) {
+			return "", fmt.Errorf(`line %d: text follows the closing quote of %s; a quote inside a quoted cell is written twice ("")`, s.line, excerpt(text[:end]))
+		}
+		s.rest = rest
+		s.line += lineEnds(text[:end])
+		return strings.ReplaceAll(text[:end], `""`, `"`), nil
+	}
+}
