@@ -1,0 +1,143 @@
+// Package download writes a dataset's blobs to files. Their names come from the dataset, which anyone may have written,
+// so none can lead out of the target folder or through a symbolic link.
+package download
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/lance-flight/lance-flight/client"
+	"github.com/lance-flight/lance-flight/internal/mediatype"
+	"github.com/lance-flight/lance-flight/internal/progress"
+	"github.com/lance-flight/lance-flight/wire"
+)
+
+// ChunkBytes is the most of one blob that is in memory at a time.
+const ChunkBytes = 2 << 20
+
+// Options says what is written under which names.
+type Options struct {
+	Rows wire.Selector
+	// Columns are the blob columns. If there are several, each gets a folder, unless the names are WebDataset keys.
+	Columns []string
+	// NameColumn holds the names of the files. Without one they are numbered.
+	NameColumn string
+	// OnFile is told of each file, once it is written or has failed.
+	OnFile func(File)
+	Bar    *progress.Bar
+}
+
+// File is the outcome for one blob.
+type File struct {
+	// Path lies under the target folder, and has slashes.
+	Path    string
+	Column  string
+	Address uint64
+	Size    uint64
+	// Asked is the name in the dataset, if that was not safe or was taken.
+	Asked string
+	Err   error
+}
+
+// keyColumn holds the stems of WebDataset samples, whose blob columns are named for their extensions.
+const keyColumn = "key"
+
+// NameColumn returns the column that most likely holds file names, or "".
+func NameColumn(columns []wire.ColumnInfo) string {
+	for _, name := range []string{"path", "file_path", "filepath", "file_name", "filename", "file", "image_path", "name", keyColumn, "uri"} {
+		found := slices.IndexFunc(columns, func(c wire.ColumnInfo) bool {
+			return strings.EqualFold(c.Name, name) && !c.Blob && (strings.Contains(c.Type, "string") || strings.Contains(c.Type, "utf8"))
+		})
+		if found >= 0 {
+			return columns[found].Name
+		}
+	}
+	return ""
+}
+
+// ToFolder writes a file for each blob that is not null. One that cannot be read or written does not stop the others.
+func ToFolder(ctx context.Context, dataset *client.Dataset, target string, options Options) error {
+	out := &folder{path: target, taken: map[string]bool{}}
+	defer out.close()
+	for _, column := range options.Columns {
+		if err := writeColumn(ctx, dataset, out, column, options); err != nil {
+			return err
+		}
+	}
+	return out.open()
+}
+
+func writeColumn(ctx context.Context, dataset *client.Dataset, out *folder, column string, options Options) error {
+	read := client.ReadOptions{Rows: options.Rows, ChunkBytes: ChunkBytes, NullOnError: true}
+	if options.NameColumn != "" {
+		read.Columns = []string{options.NameColumn}
+	}
+	var file File
+	var pending *pendingFile
+	defer func() { pending.abandon() }()
+	for chunk, err := range dataset.ReadBlobs(ctx, column, read) {
+		if err == nil {
+			err = out.open()
+		}
+		if err != nil {
+			return err
+		}
+		if chunk.Data == nil && chunk.Err == nil {
+			options.Bar.Add(1, 0)
+			continue
+		}
+		if chunk.Offset == 0 {
+			file = File{Column: column, Address: chunk.Address, Size: chunk.Size}
+			asked := options.nameOf(column, chunk)
+			if file.Path = out.claim(asked); file.Path != path.Clean(asked) {
+				file.Asked = asked
+			}
+			pending, file.Err = out.create(file.Path)
+		}
+		if file.Err = errors.Join(file.Err, chunk.Err); file.Err == nil {
+			_, file.Err = pending.Write(chunk.Data)
+		}
+		options.Bar.Add(0, int64(len(chunk.Data)))
+		if chunk.Err != nil || chunk.Offset+uint64(len(chunk.Data)) == chunk.Size {
+			if file.Err == nil {
+				file.Err = pending.finish()
+			}
+			pending.abandon()
+			if failure, ok := errors.AsType[*os.PathError](file.Err); ok {
+				file.Err = failure.Err
+			}
+			options.Bar.Add(1, 0)
+			options.OnFile(file)
+		}
+	}
+	return nil
+}
+
+func (o *Options) nameOf(column string, chunk client.Payload) string {
+	name := ""
+	if found := chunk.Batch.Schema().FieldIndices(o.NameColumn); len(found) > 0 && chunk.Batch.Column(found[0]).IsValid(chunk.Row) {
+		name = chunk.Batch.Column(found[0]).ValueStr(chunk.Row)
+	}
+	extension := "." + strings.ReplaceAll(column, "_", ".")
+	switch {
+	case name == "":
+		number := chunk.Index
+		if listed := o.Rows.Listed(); listed != nil {
+			number = listed[chunk.Index]
+		} else if o.Rows.Filter != nil {
+			number = chunk.Address
+		}
+		name = fmt.Sprint(number, mediatype.Extension(mediatype.OfContent(chunk.Data)))
+	case o.NameColumn == keyColumn && mediatype.OfName(name) == "":
+		return name + extension
+	}
+	if len(o.Columns) > 1 {
+		return safeName(column) + "/" + safeName(name)
+	}
+	return name
+}

@@ -1,0 +1,299 @@
+// Package load puts folders, WebDataset tars and manifests into a dataset: in parallel, with one commit, and under upload
+// names that come from the sources, so that running it again finishes the job and never repeats it.
+package load
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"hash"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lance-flight/lance-flight/client"
+	"github.com/lance-flight/lance-flight/internal/tabular"
+	"github.com/lance-flight/lance-flight/wire"
+)
+
+// The formats of a source, beside those of package tabular.
+const (
+	Files      = "files"
+	WebDataset = "webdataset"
+)
+
+// Options says how sources become rows.
+type Options struct {
+	// Put goes with every upload. Its Upload is the stem of their names, and its BlobColumns hold paths in a manifest.
+	Put client.PutOptions
+	// Format is that of every source that is a file. By default its name tells.
+	Format string
+	// Column names the blob column of folders and manifests.
+	Column string
+	// PathColumn names a manifest's column of paths. NoBlobs says that it has none.
+	PathColumn string
+	NoBlobs    bool
+	// RelativeTo is the folder that a manifest's paths start from. By default it is the manifest's own.
+	RelativeTo string
+	// Reference stores where local bytes are, and does not upload them.
+	Reference bool
+	// LabelFromDir adds a column with the name of each file's folder.
+	LabelFromDir bool
+	// IncludeHidden takes files and folders whose names start with a dot.
+	IncludeHidden bool
+	// SkipExisting leaves out the rows whose path or key the dataset has.
+	SkipExisting bool
+	// Jobs is how many uploads run at once.
+	Jobs  int
+	Table tabular.Options
+}
+
+// InputError is a fault in the sources or the options, found before anything was sent.
+type InputError struct{ error }
+
+// Unwrap returns the fault.
+func (e InputError) Unwrap() error { return e.error }
+
+// Plan is all that a load will send.
+type Plan struct {
+	Schema *arrow.Schema
+	// Rows and Bytes count what will be uploaded. References counts the blobs that will be sent as URIs.
+	Rows, Bytes, References int64
+	// Existing counts the rows that SkipExisting left out.
+	Existing int64
+	// Notes say what was guessed or passed over.
+	Notes []string
+
+	dataset *client.Dataset
+	options Options
+	// target is the dataset's schema, or nil if the rows need not fit one.
+	target *arrow.Schema
+	sheets []*sheet
+	parts  []part
+	// identity hashes whatever makes this load differ from another.
+	identity hash.Hash
+	// spools are the expanded copies of compressed tars.
+	spools []*os.File
+}
+
+// NewPlan reads the sources' listings and checks them. It writes nothing to the server. The plan must be closed.
+func NewPlan(ctx context.Context, dataset *client.Dataset, sources []string, options Options) (*Plan, error) {
+	p := &Plan{dataset: dataset, options: options, identity: sha256.New()}
+	if err := p.inspectDataset(ctx); err != nil {
+		return nil, err
+	}
+	err := p.readSources(ctx, sources)
+	if err == nil {
+		err = p.joinSchemas()
+	}
+	if err != nil {
+		p.Close()
+		return nil, InputError{err}
+	}
+	runs, err := p.wantedRuns(ctx)
+	if err != nil {
+		p.Close()
+		return nil, err
+	}
+	p.divide(runs)
+	return p, nil
+}
+
+// Close removes the plan's temporary files.
+func (p *Plan) Close() {
+	for _, spool := range p.spools {
+		_ = spool.Close()
+		_ = os.Remove(spool.Name())
+	}
+}
+
+// Uploads is how many uploads the rows are sent in.
+func (p *Plan) Uploads() int { return len(p.parts) }
+
+// Adds reports whether a column is new to the dataset.
+func (p *Plan) Adds(column string) bool { return p.target == nil || !p.target.HasField(column) }
+
+func (p *Plan) note(format string, args ...any) {
+	p.Notes = append(p.Notes, fmt.Sprintf(format, args...))
+}
+
+func (p *Plan) identify(values ...any) {
+	for _, value := range values {
+		_, _ = fmt.Fprintf(p.identity, "%#v,", value)
+	}
+}
+
+func (p *Plan) inspectDataset(ctx context.Context) error {
+	o := &p.options
+	o.Put.Mode = cmp.Or(o.Put.Mode, wire.Append)
+	if o.Reference {
+		o.Put.CheckExternal = true // The server may be on a machine that does not have these files.
+	}
+	if len(o.Put.Bases) == 0 {
+		o.Put.AllowExternalBlobOutsideBases = true
+	}
+	p.identify(o.Put.Upload, o.Put.Mode, o.Put.On, o.Reference, o.Put.ExternalBlobMode == wire.Ingest)
+	pinned, description, err := p.dataset.Pin(ctx)
+	if wire.ReasonOf(err) == wire.DatasetNotFound && o.Put.Mode != wire.Merge {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	// Only an append does harm when repeated. The others must take effect again, so their names change with the version.
+	if o.Put.Mode == wire.Overwrite || o.Put.Mode == wire.Merge || o.SkipExisting {
+		p.identify(description.Version)
+	}
+	if o.Put.Mode != wire.Overwrite {
+		p.target, err = pinned.Schema(ctx)
+	}
+	return err
+}
+
+// IsBlob reports whether a field of a plan or a dataset is a blob column.
+func IsBlob(field arrow.Field) bool {
+	name, _ := field.Metadata.GetValue("ARROW:extension:name")
+	return name == "lance.blob.v2"
+}
+
+// targetField returns the dataset's column of a name.
+func (p *Plan) targetField(name string) (arrow.Field, bool) {
+	if p.Adds(name) {
+		return arrow.Field{}, false
+	}
+	return p.target.Field(p.target.FieldIndices(name)[0]), true
+}
+
+// wantsBlob reports whether the user or the dataset makes a column a blob column.
+func (p *Plan) wantsBlob(name string) bool {
+	field, _ := p.targetField(name)
+	return IsBlob(field) || slices.Contains(p.options.Put.BlobColumns, name)
+}
+
+// blobColumn returns the name of the column that takes the files.
+func (p *Plan) blobColumn() (string, error) {
+	var blobs []string
+	if p.target != nil {
+		blobs = namesOf(slices.DeleteFunc(p.target.Fields(), func(field arrow.Field) bool { return !IsBlob(field) }))
+	}
+	const usual = "blob"
+	switch {
+	case p.options.Column != "":
+		return p.options.Column, nil
+	case len(blobs) == 1:
+		return blobs[0], nil
+	case len(blobs) == 0 || slices.Contains(blobs, usual):
+		return usual, nil
+	}
+	return "", fmt.Errorf("%q has the blob columns %q; choose one with --column", p.dataset.Name(), blobs)
+}
+
+func namesOf(fields []arrow.Field) []string {
+	names := make([]string, len(fields))
+	for i, field := range fields {
+		names[i] = field.Name
+	}
+	return names
+}
+
+func (p *Plan) readSources(ctx context.Context, sources []string) error {
+	byFormat, seen := map[string][]string{}, map[string]bool{}
+	for _, source := range sources {
+		format, err := p.formatOf(source)
+		if err != nil {
+			return err
+		}
+		if absolute, _ := filepath.Abs(source); !seen[absolute] {
+			seen[absolute] = true
+			byFormat[format] = append(byFormat[format], source)
+		}
+	}
+	if p.options.LabelFromDir && len(byFormat[Files]) == 0 {
+		return errors.New("--label-from-dir needs a folder among the sources")
+	}
+	if err := p.readFolders(ctx, byFormat[Files]); err != nil {
+		return err
+	}
+	if err := p.readTars(ctx, byFormat[WebDataset]); err != nil {
+		return err
+	}
+	return p.readManifests(ctx, byFormat[manifestFormat])
+}
+
+const manifestFormat = "manifest"
+
+func (p *Plan) formatOf(source string) (string, error) {
+	if source == "-" {
+		return manifestFormat, nil
+	}
+	info, err := os.Stat(source)
+	if errors.Is(err, fs.ErrNotExist) && isURI(source) {
+		return "", fmt.Errorf("%s: a source is a local folder or file; list URIs in a manifest", source)
+	}
+	if err != nil {
+		return "", pathError(source, err)
+	}
+	name, asked, merging := strings.ToLower(source), p.options.Format, p.options.Put.Mode == wire.Merge
+	endsIn := func(suffixes ...string) bool {
+		return slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(name, suffix) })
+	}
+	switch {
+	case info.IsDir(), asked == Files:
+		return Files, nil
+	case asked == WebDataset, asked == "" && endsIn(".tar", ".tar.gz", ".tgz", ".tar.zst"):
+		return WebDataset, nil
+	case asked != "", merging, tabular.FormatOf(name) != "", !info.Mode().IsRegular(), p.options.PathColumn != "":
+		return manifestFormat, nil
+	case endsIn(".xlsx", ".xls", ".ods", ".numbers"):
+		return "", fmt.Errorf("%s: save the workbook as CSV to load what it lists, or pass --format files to store it as a blob", source)
+	case endsIn(".txt"):
+		p.note("%s is stored as a file; if it lists files, pass --format csv", source)
+	}
+	return Files, nil
+}
+
+// pathError names a file as the user did, without the system call.
+func pathError(name string, err error) error {
+	if failure, ok := errors.AsType[*fs.PathError](err); ok {
+		err = failure.Err
+	}
+	return fmt.Errorf("%s: %w", name, err)
+}
+
+// joinSchemas gives the plan the columns of all its sheets.
+func (p *Plan) joinSchemas() error {
+	var fields []arrow.Field
+	for _, sheet := range p.sheets {
+		for i, column := range sheet.columns {
+			field := column.field
+			field.Nullable = true
+			known := slices.IndexFunc(fields, func(other arrow.Field) bool { return other.Name == field.Name })
+			switch {
+			case slices.ContainsFunc(sheet.columns[:i], func(other sheetColumn) bool { return other.field.Name == field.Name }):
+				return fmt.Errorf("%s: two columns would be called %q; --column names the blob column otherwise", sheet.source, field.Name)
+			case known >= 0 && !arrow.TypeEqual(fields[known].Type, field.Type):
+				return fmt.Errorf("%s: column %q is %s, but %s in an earlier source; put them one at a time", sheet.source, field.Name, field.Type, fields[known].Type)
+			case known >= 0:
+			case p.target != nil && p.options.Put.Mode == wire.Append && p.Adds(field.Name):
+				return fmt.Errorf("%s: %q has no column %q, only %q; an append cannot add one, but merge can",
+					sheet.source, p.dataset.Name(), field.Name, namesOf(p.target.Fields()))
+			default:
+				fields = append(fields, field)
+			}
+		}
+	}
+	for _, name := range p.options.Put.BlobColumns {
+		if names := namesOf(fields); !slices.Contains(names, name) {
+			return fmt.Errorf("--blob-columns: the sources have no column %q%s", name, wire.Hint(name, names))
+		}
+	}
+	p.Schema = arrow.NewSchema(fields, nil)
+	p.identify(namesOf(fields))
+	return nil
+}
