@@ -2,7 +2,6 @@ package blobstore
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -17,20 +16,20 @@ const (
 	reserveShare = 8
 	reserveBite  = 8
 
-	// What a waiting account holds may be on its way to a client. It gets as long as
-	// sending that would take at drainBytesPerSecond before it counts as stuck.
+	// Calls that hold up to 1/slowShare between them are not waited for by a request
+	// that cannot be met in the ordinary way: they may be stalled for long.
+	slowShare = 4
+
 	drainBytesPerSecond = 64 << 20
 	maxDrainWait        = 3 * time.Second
 )
-
-var errAccountClosed = errors.New("the call's memory account is closed")
 
 // Budget is the server's one bound on payload bytes in memory. Calls draw on it
 // through accounts, and wait in the order they asked.
 //
 // It cannot deadlock. A request for more than there is goes through once little
-// else is held. When every account that holds bytes waits for more, one of them
-// may overdraw until the budget is met again. A reserve serves small requests at
+// else is held. When nearly all is held by accounts that wait for more, one of
+// them may overdraw until the budget is met again. A reserve serves small requests at
 // once, whoever waits and however long others hold what they have.
 type Budget struct {
 	limit   int64
@@ -44,7 +43,7 @@ type Budget struct {
 	queue       []*waiter
 	stuckBytes  int64       // the part of mainUsed whose accounts are in the queue
 	debtor      *Account    // the one account that may overdraw
-	overdraft   *time.Timer // runs while every holder waits
+	overdraft   *time.Timer // runs while stuckWaiter finds one
 
 	waits, waitSeconds prometheus.Counter
 }
@@ -82,83 +81,9 @@ func (b *Budget) Used() int64 {
 	return b.mainUsed + b.reserveUsed
 }
 
-// Account is what one call holds of the budget. It is safe for concurrent use.
-type Account struct {
-	budget *Budget
-
-	// Guarded by the budget's lock.
-	main, reserve int64
-	waiting       int
-	closed        bool
-}
-
-// NewAccount returns an empty account, which the caller must close.
-func (b *Budget) NewAccount() *Account { return &Account{budget: b} }
-
-// Acquire waits until the account may hold n more bytes.
-func (a *Account) Acquire(ctx context.Context, n int64) error {
-	if n <= 0 {
-		return nil
-	}
-	b := a.budget
-	b.mu.Lock()
-	if a.closed {
-		b.mu.Unlock()
-		return errAccountClosed
-	}
-	if len(b.queue) == 0 && b.fits(n) {
-		b.chargeMain(a, n)
-	} else if b.fitsReserve(a, n) {
-		b.chargeReserve(a, n)
-	} else {
-		w := &waiter{account: a, bytes: n, done: make(chan error, 1)}
-		b.enqueue(w)
-		b.mu.Unlock()
-		return b.wait(ctx, w)
-	}
-	b.mu.Unlock()
-	return nil
-}
-
-// TryAcquire takes n bytes for work that can do without them, such as reading
-// ahead. It succeeds only while nobody waits and half the budget stays free.
-func (a *Account) TryAcquire(n int64) bool {
-	b := a.budget
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if a.closed || len(b.queue) > 0 || n > b.limit/2-b.mainUsed {
-		return false
-	}
-	b.chargeMain(a, max(n, 0))
-	return true
-}
-
-// Release gives back n bytes, or all that the account holds if that is less.
-func (a *Account) Release(n int64) {
-	b := a.budget
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.release(a, n)
-}
-
-// Close gives back whatever the account holds, and fails its waiting requests.
-func (a *Account) Close() {
-	b := a.budget
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	a.closed = true
-	for i := len(b.queue) - 1; i >= 0 && a.waiting > 0; i-- {
-		if b.queue[i].account == a {
-			b.dequeue(i).done <- errAccountClosed
-		}
-	}
-	b.release(a, a.main+a.reserve)
-}
-
-// fits admits a huge request when three quarters are free, so that it does not
-// have to outwait every slow reader.
+// fits admits a request for more than there is when little is held.
 func (b *Budget) fits(n int64) bool {
-	return min(n, b.main-b.main/4) <= b.main-b.mainUsed
+	return min(n, b.main-b.main/slowShare) <= b.main-b.mainUsed
 }
 
 func (b *Budget) fitsReserve(a *Account, n int64) bool {
@@ -242,21 +167,33 @@ func (b *Budget) grant() {
 		b.overdraft.Stop()
 		b.overdraft = nil
 	} else if stuck >= 0 && b.overdraft == nil {
-		drain := float64(b.queue[stuck].account.main) / drainBytesPerSecond * float64(time.Second)
-		b.overdraft = time.AfterFunc(min(time.Duration(drain), maxDrainWait), b.overdraw)
+		b.overdraft = time.AfterFunc(b.overdraftDelay(b.queue[stuck]), b.overdraw)
 	}
 }
 
 // stuckWaiter returns the place in the queue of the request to let through if
-// every holder is waiting, and otherwise -1. It keeps to one account, so that the
-// budget is passed by no more than one call's need.
+// those who are not waiting hold little, and otherwise -1. It keeps to one account,
+// so that the budget is passed by no more than one call's need.
 func (b *Budget) stuckWaiter() int {
-	if b.stuckBytes < b.mainUsed {
+	if b.mainUsed-b.stuckBytes > b.main/slowShare {
 		return -1
 	}
 	return slices.IndexFunc(b.queue, func(w *waiter) bool {
 		return w.account == b.debtor || b.debtor == nil && w.account.main > 0
 	})
+}
+
+// overdraftDelay lets a slight overdraft through at once. Before a large one, what
+// the waiters hold gets time to reach their clients.
+func (b *Budget) overdraftDelay(w *waiter) time.Duration {
+	if w.bytes <= b.limit-b.mainUsed {
+		return 0
+	}
+	var held int64
+	for _, other := range b.queue {
+		held = max(held, other.account.main)
+	}
+	return time.Duration(min(float64(held)/drainBytesPerSecond, maxDrainWait.Seconds()) * float64(time.Second))
 }
 
 func (b *Budget) overdraw() {

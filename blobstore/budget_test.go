@@ -116,6 +116,7 @@ func TestHoldingWhileAskingNeverDeadlocks(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			budget := blobstore.NewBudget(limit, nil)
 			largest := int64(10) << (seed % 9)
+			holding(t, budget, 200) // a stalled reader
 			var overdrawn atomic.Bool
 			var calls sync.WaitGroup
 			for caller := range callers {
@@ -142,9 +143,22 @@ func TestHoldingWhileAskingNeverDeadlocks(t *testing.T) {
 			}
 			calls.Wait() // synctest fails on a deadlock
 			require.False(t, overdrawn.Load(), "seed %d: passed by more than one call's need", seed)
-			require.Zero(t, budget.Used())
+			require.EqualValues(t, 200, budget.Used())
 		})
 	}
+}
+
+func TestBytesOnTheirWayOutGetTimeToLeave(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		budget := blobstore.NewBudget(256*mib, nil)
+		sender := holding(t, budget, 200*mib)
+		next := ask(t.Context(), sender, 200*mib)
+		time.Sleep(time.Second)
+		require.Empty(t, next)
+		sender.Release(200 * mib)
+		require.NoError(t, <-next)
+		require.EqualValues(t, 200*mib, budget.Used())
+	})
 }
 
 func TestBuffersAreReusedCountedAndDropped(t *testing.T) {

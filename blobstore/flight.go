@@ -22,6 +22,7 @@ type flightTable struct {
 }
 
 type flight struct {
+	owner *Reading
 	spans []span
 	loans []*loan // guarded by the table's lock until landed
 	done  chan struct{}
@@ -39,7 +40,7 @@ type loan struct {
 
 // readShared is read for a remote object.
 func (t *transfer) readShared(ctx context.Context, object Object, spans []span) (int64, error) {
-	table := &t.scheduler.flights
+	table := &t.reading.scheduler.flights
 	for attempt := 0; ; attempt++ {
 		end, again, err := t.readOnce(ctx, table, object, spans, attempt < sharedAttempts)
 		if !again {
@@ -51,7 +52,7 @@ func (t *transfer) readShared(ctx context.Context, object Object, spans []span) 
 // readOnce asks for another attempt if a lender was cancelled or failed for
 // reasons of its own.
 func (t *transfer) readOnce(ctx context.Context, table *flightTable, object Object, spans []span, borrow bool) (end int64, again bool, err error) {
-	own, loans := table.join(object, spans, borrow)
+	own, loans := table.join(t.reading, object, spans, borrow)
 	defer table.withdraw(loans)
 	start, end := spans[0].offset, spans[len(spans)-1].end()
 	if own != nil {
@@ -69,7 +70,7 @@ func (t *transfer) readOnce(ctx context.Context, table *flightTable, object Obje
 			return start, false, ctx.Err()
 		}
 		if l.lender.end >= l.end() {
-			t.scheduler.bytesShared.Add(float64(len(l.data)))
+			t.reading.scheduler.bytesShared.Add(float64(len(l.data)))
 		} else if wire.ReasonOf(l.lender.err) == wire.StoreUnavailable {
 			return start, false, l.lender.err
 		} else {
@@ -106,18 +107,18 @@ func (table *flightTable) slotsOf(store *Store) chan struct{} {
 
 // join borrows what it can from both ends of spans, and enters a flight for the
 // rest, if any. The middle is never borrowed, since that would take two requests.
-func (table *flightTable) join(object Object, spans []span, borrow bool) (own *flight, loans []*loan) {
+func (table *flightTable) join(owner *Reading, object Object, spans []span, borrow bool) (own *flight, loans []*loan) {
 	spans = slices.Clone(spans)
 	table.mu.Lock()
 	defer table.mu.Unlock()
 	flights := table.byObject[object]
 	for borrow && len(spans) > 0 {
-		edge, l := 0, borrowAround(flights, spans[0], spans[0].offset)
+		edge, l := 0, borrowAround(flights, owner, spans[0], spans[0].offset)
 		if l != nil {
 			spans[0] = span{l.end(), spans[0].data[len(l.data):]}
 		} else {
 			edge = len(spans) - 1
-			if l = borrowAround(flights, spans[edge], spans[edge].end()-1); l == nil {
+			if l = borrowAround(flights, owner, spans[edge], spans[edge].end()-1); l == nil {
 				break
 			}
 			spans[edge].data = spans[edge].data[:l.offset-spans[edge].offset]
@@ -132,7 +133,7 @@ func (table *flightTable) join(object Object, spans []span, borrow bool) (own *f
 	if len(spans) == 0 {
 		return nil, loans
 	}
-	own = &flight{spans: spans, done: make(chan struct{}), end: spans[0].offset}
+	own = &flight{owner: owner, spans: spans, done: make(chan struct{}), end: spans[0].offset}
 	if table.byObject == nil {
 		table.byObject = map[Object][]*flight{}
 	}
@@ -141,10 +142,11 @@ func (table *flightTable) join(object Object, spans []span, borrow bool) (own *f
 }
 
 // borrowAround returns a loan for the part of wanted, around the byte at offset,
-// that one flight is reading.
-func borrowAround(flights []*flight, wanted span, offset int64) *loan {
+// that one flight is reading. A reading never borrows from itself, so that its
+// requests are those of its plan.
+func borrowAround(flights []*flight, borrower *Reading, wanted span, offset int64) *loan {
 	for _, f := range flights {
-		if i := findSpan(f.spans, offset); i < len(f.spans) && f.spans[i].offset <= offset {
+		if i := findSpan(f.spans, offset); f.owner != borrower && i < len(f.spans) && f.spans[i].offset <= offset {
 			from, to := max(wanted.offset, f.spans[i].offset), min(wanted.end(), f.spans[i].end())
 			l := &loan{span{from, wanted.data[from-wanted.offset : to-wanted.offset]}, f}
 			f.loans = append(f.loans, l)

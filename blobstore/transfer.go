@@ -21,8 +21,8 @@ func (s span) end() int64 { return s.offset + int64(len(s.data)) }
 // transfer runs one goroutine's requests, one after another. Each wanted byte goes
 // from the store straight to the first buffer that wants it.
 type transfer struct {
-	scheduler *Scheduler
-	source    *cachedSource // kept between requests, which come sorted by object
+	reading *Reading
+	source  *cachedSource // kept between requests, which come sorted by object
 
 	spans   []span // in order, not overlapping
 	repeats []span // parts of the above that another buffer wants too
@@ -34,30 +34,30 @@ type transfer struct {
 
 var transfers = sync.Pool{New: func() any { return new(transfer) }}
 
-func newTransfer(s *Scheduler) *transfer {
+func newTransfer(r *Reading) *transfer {
 	t := transfers.Get().(*transfer)
-	t.scheduler = s
+	t.reading = r
 	return t
 }
 
 func (t *transfer) close() {
 	t.dropSource()
-	t.scheduler.requests.Add(float64(t.requests))
-	t.scheduler.bytesRead.Add(float64(t.bytesRead))
-	t.scheduler, t.requests, t.bytesRead = nil, 0, 0
+	t.reading.scheduler.requests.Add(float64(t.requests))
+	t.reading.scheduler.bytesRead.Add(float64(t.bytesRead))
+	t.reading, t.requests, t.bytesRead = nil, 0, 0
 	transfers.Put(t)
 }
 
 func (t *transfer) dropSource() {
 	if t.source != nil {
-		t.scheduler.sources.release(t.source)
+		t.reading.scheduler.sources.release(t.source)
 		t.source = nil
 	}
 }
 
 // run fills a request's pieces up to the offset that it returns, which is the
 // request's end unless there is an error.
-func (t *transfer) run(ctx context.Context, req *request, slots []slot) (end int64, err error) {
+func (t *transfer) run(ctx context.Context, req *request) (end int64, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			end, err = req.start, fmt.Errorf("reading %s panicked: %v", req.object.Key, cause)
@@ -69,7 +69,7 @@ func (t *transfer) run(ctx context.Context, req *request, slots []slot) (end int
 	}()
 	covered := req.start
 	for _, p := range req.pieces {
-		data := slots[p.group].buffer.data[p.at : p.at+p.length]
+		data := t.reading.slots[p.group].buffer.data[p.at : p.at+p.length]
 		repeated := min(max(covered-p.offset, 0), p.length)
 		if repeated > 0 {
 			t.repeats = append(t.repeats, span{p.offset, data[:repeated]})
@@ -95,7 +95,7 @@ func (t *transfer) read(ctx context.Context, object Object, spans []span) (end i
 	start := spans[0].offset
 	if t.source == nil || t.source.object != object {
 		t.dropSource()
-		if t.source, err = t.scheduler.sources.acquire(ctx, object); err != nil {
+		if t.source, err = t.reading.scheduler.sources.acquire(ctx, object); err != nil {
 			return start, err
 		}
 	}

@@ -59,7 +59,7 @@ func (r *Reading) workInline() {
 
 // work runs requests until none is runnable, or the group of until is complete.
 func (r *Reading) work(ctx context.Context, until *slot) {
-	t := newTransfer(r.scheduler)
+	t := newTransfer(r)
 	defer t.close()
 	slowRun := 0
 	r.mu.Lock()
@@ -76,7 +76,7 @@ func (r *Reading) work(ctx context.Context, until *slot) {
 			started = time.Now()
 		}
 		if err == nil {
-			end, err = t.run(ctx, req, r.slots)
+			end, err = t.run(ctx, req)
 		}
 		if slowRun++; !timed || time.Since(started) < diskWait+time.Duration((req.end-req.start)>>10*copyNanosPerKiB) {
 			slowRun = 0
