@@ -33,11 +33,12 @@ func (a *Account) Acquire(ctx context.Context, n int64) error {
 		b.mu.Unlock()
 		return errAccountClosed
 	}
-	if len(b.queue) == 0 && b.fits(n) {
+	switch {
+	case len(b.queue) == 0 && b.fits(n):
 		b.chargeMain(a, n)
-	} else if b.fitsReserve(a, n) {
+	case b.fitsReserve(a, n):
 		b.chargeReserve(a, n)
-	} else {
+	default:
 		w := &waiter{account: a, bytes: n, done: make(chan error, 1)}
 		b.enqueue(w)
 		b.mu.Unlock()

@@ -69,11 +69,12 @@ func (t *transfer) readOnce(ctx context.Context, table *flightTable, object Obje
 		case <-ctx.Done():
 			return start, false, ctx.Err()
 		}
-		if l.lender.end >= l.end() {
+		switch {
+		case l.lender.end >= l.end():
 			t.reading.scheduler.bytesShared.Add(float64(len(l.data)))
-		} else if wire.ReasonOf(l.lender.err) == wire.StoreUnavailable {
+		case wire.ReasonOf(l.lender.err) == wire.StoreUnavailable:
 			return start, false, l.lender.err
-		} else {
+		default:
 			return start, true, nil
 		}
 	}

@@ -162,10 +162,10 @@ func (s *gcsService) presign(_ context.Context, name string, ttl time.Duration, 
 
 // exchange sends one request of a resumable upload. The SDK's writer would hold a
 // buffer of its own for each upload, and retry by its own rules.
-func (s *gcsService) exchange(ctx context.Context, method, to, contentRange string, body *io.SectionReader) (*http.Response, error) {
+func (s *gcsService) exchange(ctx context.Context, method, to, contentRange string, body *io.SectionReader) (status int, _ http.Header, _ error) {
 	request, err := http.NewRequestWithContext(ctx, method, to, http.NoBody)
 	if err != nil {
-		return nil, err
+		return 0, nil, err
 	}
 	if body != nil {
 		request.Body, request.ContentLength = io.NopCloser(body), body.Size()
@@ -176,23 +176,23 @@ func (s *gcsService) exchange(ctx context.Context, method, to, contentRange stri
 	request.Header.Set("X-Upload-Content-Type", contentType)
 	response, err := s.http.Do(request)
 	if err != nil {
-		return nil, err
+		return 0, nil, err
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusPermanentRedirect { // "resume incomplete"
 		err = googleapi.CheckResponse(response)
 	}
 	_, _ = io.Copy(io.Discard, response.Body)
-	return response, err
+	return response.StatusCode, response.Header, err
 }
 
 func (s *gcsService) beginUpload(ctx context.Context, name string) (upload, error) {
 	query := url.Values{"uploadType": {"resumable"}, "name": {name}}
-	response, err := s.exchange(ctx, http.MethodPost, s.uploadURL+"?"+query.Encode(), "", nil)
+	_, header, err := s.exchange(ctx, http.MethodPost, s.uploadURL+"?"+query.Encode(), "", nil)
 	if err != nil {
 		return nil, err
 	}
-	return &gcsUpload{service: s, session: response.Header.Get("Location")}, nil
+	return &gcsUpload{service: s, session: header.Get("Location")}, nil
 }
 
 // gcsUpload is a resumable upload, which takes its parts in order.
@@ -225,12 +225,12 @@ func (u *gcsUpload) sendPart(ctx context.Context, _ int, offset int64, body *io.
 }
 
 func (u *gcsUpload) send(ctx context.Context, contentRange string, body *io.SectionReader) error {
-	response, err := u.service.exchange(ctx, http.MethodPut, u.session, contentRange, body)
+	status, header, err := u.service.exchange(ctx, http.MethodPut, u.session, contentRange, body)
 	if err != nil {
 		return err
 	}
-	u.finished = response.StatusCode != http.StatusPermanentRedirect
-	if last, err := strconv.ParseInt(strings.TrimPrefix(response.Header.Get("Range"), "bytes=0-"), 10, 64); err == nil {
+	u.finished = status != http.StatusPermanentRedirect
+	if last, err := strconv.ParseInt(strings.TrimPrefix(header.Get("Range"), "bytes=0-"), 10, 64); err == nil {
 		u.kept = last + 1
 	}
 	return nil
@@ -250,6 +250,6 @@ func (u *gcsUpload) abort(ctx context.Context) error {
 	if u.finished {
 		return nil
 	}
-	_, err := u.service.exchange(ctx, http.MethodDelete, u.session, "", nil)
+	_, _, err := u.service.exchange(ctx, http.MethodDelete, u.session, "", nil)
 	return err
 }
