@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/lance-flight/lance-flight/blobstore"
+	"github.com/lance-flight/lance-flight/internal/ingest/convert"
 	"github.com/lance-flight/lance-flight/internal/lance"
 	"github.com/lance-flight/lance-flight/wire"
 )
@@ -30,6 +31,7 @@ func (f *dataFile) holds(identity Identity) bool {
 // place stores the payloads that the file does not hold yet, and completes every descriptor.
 func (f *dataFile) place(payloads []Payload, placement Placement) error {
 	var originals, repeats, small, large []int
+	inline := inlineRun{file: f}
 	for i := range payloads {
 		p := &payloads[i]
 		if !p.needsPlace() {
@@ -47,6 +49,10 @@ func (f *dataFile) place(payloads []Payload, placement Placement) error {
 			f.shared[p.Identity], originals = spot{size: p.Descriptor.Size}, append(originals, i)
 		}
 		switch {
+		case p.Data != nil && p.Descriptor.Kind == lance.Inline:
+			if err := inline.add(p); err != nil {
+				return err
+			}
 		case p.Data != nil:
 			if err := f.store(&p.Descriptor, placement, p.Data, nil); err != nil {
 				return err
@@ -58,6 +64,9 @@ func (f *dataFile) place(payloads []Payload, placement Placement) error {
 		default:
 			large = append(large, i)
 		}
+	}
+	if err := inline.flush(); err != nil {
+		return err
 	}
 	if err := f.fetch(payloads, small, placement); err != nil {
 		return err
@@ -76,6 +85,36 @@ func (f *dataFile) place(payloads []Payload, placement Placement) error {
 		payloads[i].Descriptor = lance.Descriptor{Kind: s.kind, Position: s.position, Size: s.size, ID: s.id}
 	}
 	return nil
+}
+
+// inlineRun is inline payloads that lie end to end in the batch, and so reach the store in one write.
+type inlineRun struct {
+	file    *dataFile
+	bytes   []byte
+	members []*lance.Descriptor
+}
+
+func (r *inlineRun) add(p *Payload) error {
+	joined, adjacent := convert.Extend(r.bytes, p.Data)
+	if !adjacent {
+		if err := r.flush(); err != nil {
+			return err
+		}
+		joined = p.Data
+	}
+	p.Descriptor.Position = uint64(len(r.bytes))
+	r.bytes, r.members = joined, append(r.members, &p.Descriptor)
+	return nil
+}
+
+func (r *inlineRun) flush() error {
+	whole := lance.Descriptor{Kind: lance.Inline, Size: uint64(len(r.bytes))}
+	err := r.file.store(&whole, Placement{}, r.bytes, nil)
+	for _, member := range r.members {
+		member.Position += whole.Position
+	}
+	r.bytes, r.members = nil, r.members[:0]
+	return err
 }
 
 // fetch copies in the listed payloads. The scheduler merges their reads and runs ahead of the writing.
