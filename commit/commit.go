@@ -161,7 +161,7 @@ func (r *request) explain(ctx context.Context, failure error) ([]*fate, error) {
 func (r *request) finalFates(ctx context.Context, failure error) ([]*fate, error) {
 	l := r.log
 	head, err := l.head(ctx)
-	if err == nil && wire.ReasonOf(failure) == wire.CommitConflict {
+	if reason := wire.ReasonOf(failure); err == nil && (reason == wire.CommitConflict || reason == wire.DatasetExists) {
 		err = r.recoverInterrupted(ctx, head)
 	}
 	if err != nil {

@@ -130,10 +130,12 @@ func (l *Log) mayHaveHeld(ctx context.Context, at origin) (bool, error) {
 // recoverFates looks for receipts in every version after one, and copies those of these uploads. That finds a commit
 // whose server stopped before it wrote the copies, and whose receipts Lance then took out, as its restore does.
 func (l *Log) recoverFates(ctx context.Context, head *Snapshot, after uint64, keys []string) error {
-	return l.walk(ctx, head, after, func(snapshot *Snapshot) error {
-		return forEach(receiptsAmong(snapshot, keys), func(_ int, key string) error {
-			return l.copyReceipt(ctx, key, snapshot.Manifest.TableMetadata[receiptPrefix+key])
-		})
+	return l.walk(ctx, head, after, func(snapshot *Snapshot) error { return l.copyReceipts(ctx, snapshot, keys) })
+}
+
+func (l *Log) copyReceipts(ctx context.Context, snapshot *Snapshot, keys []string) error {
+	return forEach(receiptsAmong(snapshot, keys), func(_ int, key string) error {
+		return l.copyReceipt(ctx, key, snapshot.Manifest.TableMetadata[receiptPrefix+key])
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/lance-flight/lance-flight/blobstore"
@@ -144,11 +145,21 @@ func (l *Log) untouchedSince(written time.Time) bool {
 		return false
 	}
 	for _, dir := range []string{lance.TagsDir, lance.BranchesDir} {
-		if changed, ok := l.store.DirChanged(l.Key(dir)); ok && !changed.Before(written) {
+		if !l.changedAround(l.Key(dir)).Before(written) {
 			return false
 		}
 	}
 	return true
+}
+
+// changedAround returns when a folder last changed or, if it is absent, the one that it may have been removed from.
+func (l *Log) changedAround(dir string) time.Time {
+	for ; strings.HasPrefix(dir+"/", l.prefix); dir = path.Dir(dir) {
+		if changed, ok := l.store.DirChanged(dir); ok {
+			return changed
+		}
+	}
+	return time.Now()
 }
 
 func (l *Log) listNewest(ctx context.Context, known *Snapshot) (manifestFile, error) {

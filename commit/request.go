@@ -1,6 +1,7 @@
 package commit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -187,9 +188,26 @@ func (r *request) trace(ctx context.Context, head *Snapshot) error {
 	}
 	events, err := l.eventsAfter(ctx, head, after)
 	if err == nil {
+		err = r.checkLostReceipts(ctx, head, events)
+	}
+	if err == nil {
 		r.events, r.traced = append(r.events, events...), head
 	}
 	return err
+}
+
+// checkLostReceipts fails with errSettled if one of the events threw out a receipt of an upload before it was copied.
+func (r *request) checkLostReceipts(ctx context.Context, head *Snapshot, events []event) error {
+	return forEach(events, func(_ int, e event) error {
+		if r.keys == nil || e.operation != lance.OpUpdateConfig && e.operation != lance.OpRestore {
+			return nil
+		}
+		before, err := r.log.ancestor(ctx, head, e.version-1)
+		if err != nil || len(receiptsAmong(before, r.keys)) == 0 {
+			return err
+		}
+		return cmp.Or(r.log.copyReceipts(ctx, before, r.keys), errSettled)
+	})
 }
 
 // checkOrigins makes sure that the uploads were made for this dataset, and not for one that has been dropped, and that
