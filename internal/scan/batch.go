@@ -22,6 +22,8 @@ type batch struct {
 	blobs [][]Blob
 	// chunks has an entry per row, and so has runs, when payloads are cut.
 	chunks []chunk
+	// keyLoad is the sum of that of the pieces.
+	keyLoad float64
 }
 
 type chunk struct{ offset, size int64 }
@@ -106,7 +108,7 @@ func (c *cutter) next() (*batch, error) {
 		return c.nextWithBlobs()
 	}
 	b := &batch{}
-	for room := c.limit(); !c.exhausted(); {
+	for room := c.limit(); !c.exhausted() && b.admits(c.runs[0].piece); {
 		first := c.runs[0]
 		rows, size := first.rows(), c.decodedBytes(first, first.rows())
 		if size > room {
@@ -135,7 +137,7 @@ func (c *cutter) rowTooLarge(r run) error {
 func (c *cutter) nextWithBlobs() (*batch, error) {
 	b := &batch{blobs: make([][]Blob, len(c.blobColumns))}
 	counts := make([]int, len(b.blobs))
-	for room := c.limit(); room > 0 && !c.exhausted(); {
+	for room := c.limit(); room > 0 && !c.exhausted() && b.admits(c.runs[0].piece); {
 		row := c.runs[0]
 		size := c.decodedBytes(row, 1)
 		if size > maxBatchBytes {

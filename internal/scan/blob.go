@@ -36,6 +36,8 @@ type Blob struct {
 type Locator struct {
 	table *Table
 	file  blobstore.Object
+	// home is the base that the file lies in, if any. In a clone, managed blobs stay beside their data file.
+	home *lance.BaseID
 	// Rows in a run mostly share their sidecar or URI, so the last one is remembered.
 	last       lance.Descriptor
 	lastObject blobstore.Object
@@ -45,6 +47,7 @@ type Locator struct {
 func (t *Table) Locator(ctx context.Context, fragment *lance.Fragment, field *lance.Field) (l Locator, err error) {
 	l.table = t
 	if entry := fragment.FileWith(field.ID); entry != nil {
+		l.home = entry.Base
 		l.file, err = t.DataObject(ctx, entry)
 	}
 	return l, err
@@ -92,7 +95,7 @@ func (l *Locator) object(ctx context.Context, d lance.Descriptor) (blobstore.Obj
 		}
 		return notAllowedIfMalformed(t.engine.Externals.ResolveUnder(ctx, base.Path, d.URI))
 	case lance.Managed:
-		return t.object(ctx, nil, "", d.URI)
+		return t.object(ctx, l.home, "", d.URI)
 	case lance.ManagedInBase:
 		return t.object(ctx, new(lance.BaseID(d.ID)), "", d.URI)
 	}

@@ -130,39 +130,6 @@ func rebaseOffsets[T int32 | int64](picks []pick, n int) *memory.Buffer {
 	return memory.NewBufferBytes(arrow.GetBytes(out))
 }
 
-// gatherDictionary copies indices where all picks share a dictionary, and otherwise has Arrow unify the dictionaries.
-func gatherDictionary(dataType *arrow.DictionaryType, picks []pick) (arrow.ArrayData, error) {
-	if len(picks) == 0 {
-		empty := array.MakeArrayOfNull(memory.DefaultAllocator, dataType, 0)
-		return dataOf(empty), nil
-	}
-	var parts []arrow.Array
-	defer func() { release(parts) }()
-	for len(picks) > 0 {
-		words := picks[0].data.Dictionary()
-		n := 1
-		for n < len(picks) && picks[n].data.Dictionary() == words {
-			n++
-		}
-		indices, err := gather(dataType.IndexType, picks[:n])
-		if err != nil {
-			return nil, err
-		}
-		part := array.NewDataWithDictionary(dataType, indices.Len(), indices.Buffers(), indices.NullN(), 0, words.(*array.Data))
-		parts, picks = append(parts, array.MakeFromData(part)), picks[n:]
-		release([]arrow.ArrayData{indices, part})
-	}
-	if len(parts) == 1 {
-		parts[0].Retain()
-		return dataOf(parts[0]), nil
-	}
-	unified, err := array.Concatenate(parts, memory.DefaultAllocator)
-	if err != nil {
-		return nil, err
-	}
-	return dataOf(unified), nil
-}
-
 // dataOf exchanges a reference to an array for one to its data.
 func dataOf(values arrow.Array) arrow.ArrayData {
 	defer values.Release()

@@ -20,6 +20,9 @@ type piece struct {
 	arrays []arrow.Array
 	// blobs has an entry per blob field whose payloads or URLs are wanted.
 	blobs []locatedBlobs
+	// keyLoad says how full the arrays' dictionaries are, and countedIn is the last batch that took that into account.
+	keyLoad   float64
+	countedIn *batch
 }
 
 type locatedBlobs struct {
@@ -65,6 +68,7 @@ func (r *slabReader) decode(ctx context.Context, p *piece) error {
 	for i, c := range r.columns {
 		if c.origin == fromField && !c.byDescriptorCache() {
 			p.arrays[i], decoded = descend(decoded[0], c.depth), decoded[1:]
+			p.keyLoad = max(p.keyLoad, keyLoad(p.arrays[i].Data()))
 		}
 	}
 	return nil

@@ -8,6 +8,7 @@ import (
 	"github.com/lance-flight/lance-flight/blobstore"
 	"github.com/lance-flight/lance-flight/internal/lance"
 	"github.com/lance-flight/lance-flight/internal/lance/datafile"
+	"github.com/lance-flight/lance-flight/wire"
 )
 
 const (
@@ -119,12 +120,22 @@ func (r *slabReader) next(ctx context.Context) (*slab, error) {
 		return nil, err
 	}
 	s := &slab{account: r.account, cost: cost}
-	r.arrange(s, r.pending.take(rows))
-	if err := r.load(ctx, s); err != nil {
-		s.release()
-		return nil, err
+	for {
+		spans, place := r.pending.take(rows), r.place
+		r.arrange(s, spans)
+		if err = r.load(ctx, s); err == nil {
+			return s, nil
+		}
+		if rows /= 2; rows == 0 || wire.ReasonOf(err) != wire.TooLarge {
+			s.release()
+			return nil, err
+		}
+		// The rows are far larger than estimated, or their pages have too many dictionary entries for one array.
+		for _, p := range s.pieces {
+			release(p.arrays)
+		}
+		s.pieces, r.pending, r.place = nil, append(spans, r.pending...), place
 	}
-	return s, nil
 }
 
 // fit returns how many pending rows make a slab, and their estimated bytes, from page tables alone.

@@ -1,0 +1,65 @@
+"""Seeded differential tests: pylance writes and we read, and the other way round.
+
+FOREIGN_SEEDS=START:END runs other seeds; `make stress-foreign` runs thousands.
+"""
+
+import itertools
+
+import pyarrow as pa
+import pytest
+
+from foreign import History, Maker, assert_same, attempt, compare_versions, rows_of, seeds
+
+
+@pytest.mark.parametrize("seed", seeds(30))
+def test_history_reads_as_in_lance(server, name, external, seed):
+    history = History(seed, server.root, name, external).run()
+    print(history.dataset.schema, *history.log, sep="\n")
+
+    compared = sum(compare_versions(server.client, server.root, dataset, seed) for dataset in history.names)
+
+    assert compared > 0, "pylance cannot read what it wrote"
+    for dataset, tag in history.tags:
+        want = server.root.lance(dataset, version=tag).to_table(["id"])
+        assert_same(server.client.scan(dataset, columns=["id"], tag=tag), want)
+
+
+@pytest.mark.parametrize("seed", seeds(30))
+def test_lance_reads_takes_from_and_compacts_our_files(server, name, seed):
+    make = Maker(seed, "2.2", blobs=False)
+    schema = make.schema()
+    print(schema)
+    # Lance creates the table, so that dictionaries stay dictionaries.
+    server.root.write(name, pa.Table.from_batches([], schema))
+    tables = [make.table(schema, make.pick(1, 20, 100, 1024, 1100, 4500) + 3).slice(3) for _ in range(2)]
+    for table in tables:
+        server.client.put(name, table.to_batches(make.pick(7 + len(table) // 9, 10_000)))
+    # JSON comes back in Lance's spelling, so the tables that were sent are no measure of it.
+    want = server.client.scan(name)
+    exact = [field.name for field in schema if "json" not in str(field.type)]
+    assert_same(want.select(exact), pa.concat_tables(tables).select(exact))
+
+    rows = sorted(make.random.sample(range(len(want)), min(len(want), 20)))
+    mode = make.pick("reencode", "try_binary_copy")
+
+    def checks(dataset):
+        yield dataset.validate
+        yield lambda: assert_same(dataset.to_table(), want, "scan")
+        yield lambda: assert_same(dataset.take(rows), rows_of(want, rows), f"take of {rows}")
+        yield lambda: dataset.optimize.compact_files(compaction_mode=mode)
+        yield lambda: assert_same(dataset.to_table(), want, "after compaction")
+
+    for step, check in enumerate(checks(server.root.lance(name))):
+        try:
+            check()
+        except Exception:
+            # It is no fault of our files if Lance fails just as early with its own.
+            def with_own_files(steps=step + 1):
+                for table in tables:
+                    twin = server.root.write(f"{name}_twin", table, mode="append")
+                return [check() for check in itertools.islice(checks(twin), steps)]
+
+            if attempt(with_own_files) is not None:
+                raise
+            break
+    assert_same(server.client.scan(name), want, "our scan of what Lance made of it")
