@@ -6,7 +6,7 @@ import pytest
 
 from harness import Root, Server
 
-pytest_plugins = ["harness.store_fixtures"]
+pytest_plugins = ["harness.store_fixtures", "harness.chromium"]
 
 _names = itertools.count()
 

@@ -29,7 +29,7 @@ export function galleryView({ columns }, { rows, first }, shown) {
     return h(
       "li.card",
       { onclick: opensRow(first + i) },
-      blob ? media(blob) : noMedia(readError(row, columns)),
+      blob ? media(blob) : noMedia(textOf(row[shown.name], shown, BRIEF), readError(row, columns)),
       h("div.caption", null, rowLink(first + i, heading), h("p", null, facts)),
     );
   });

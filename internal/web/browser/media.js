@@ -46,5 +46,6 @@ export function media(blob, onDetails) {
   return frame;
 }
 
-export const noMedia = (error) =>
-  h("div.media", { title: error }, error ? tile("Cannot read", error) : tile("null", ""));
+/** Stands in for a cell that has nothing to show or play. */
+export const noMedia = (text, error) =>
+  h("div.media", { title: error }, error ? tile("Cannot read", error) : tile(text, ""));

@@ -37,7 +37,8 @@ function sparkline(vector) {
     bar.style.height = `${(100 * Math.abs(value)) / largest}%`;
     return bar;
   });
-  return h("span.vector", null, h("span.bars", { "aria-hidden": "true" }, bars), count(vector.length, "value"));
+  const label = count(vector.length, "value");
+  return h("span.bars", { role: "img", "aria-label": label, title: label }, bars);
 }
 
 /** A node for any cell. Blobs are drawn by media.js. */
@@ -46,7 +47,12 @@ export function valueNode(value, column, limits) {
   if (Array.isArray(value) && value.length > 0) {
     if (value.length >= 8 && value.every(Number.isFinite) && !value.every(Number.isInteger)) {
       if (limits === BRIEF) return sparkline(value);
-      return h("details", null, h("summary", null, sparkline(value)), h("code", null, textOf(value, column, limits)));
+      return h(
+        "details",
+        null,
+        h("summary", null, sparkline(value), ` ${count(value.length, "value")}`),
+        h("code", null, textOf(value, column, limits)),
+      );
     }
     const isLabel = (item) => typeof item === "string" && item.length <= 40;
     if (value.length <= limits.items && value.every(isLabel)) {
