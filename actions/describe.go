@@ -98,6 +98,9 @@ func (s *Service) serverInfo(context.Context, auth.Caller, *struct{}) (*wire.Ser
 		"max_url_rows": wire.MaxURLRows,
 	}}
 	maps.Copy(info.Limits, s.limits)
+	if s.minter != nil {
+		info.HTTPURL = s.minter.publicURL
+	}
 	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" {
 		info.Version = build.Main.Version
 	}

@@ -106,4 +106,6 @@ type ServerInfo struct {
 	Name    string           `json:"name"`
 	Version string           `json:"version"`
 	Limits  map[string]int64 `json:"limits"`
+	// HTTPURL is how clients reach the HTTP port, if it is on.
+	HTTPURL string `json:"http_url,omitzero"`
 }
