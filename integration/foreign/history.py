@@ -49,7 +49,7 @@ class History:
             self.dataset = attempt(self.create)
         steps = [self.append, self.append, self.append, self.delete, self.delete, self.update, self.merge, self.compact]
         steps += [self.add_column, self.add_column, self.add_child, self.drop, self.rename, self.cast, self.tag]
-        steps += [self.restore, self.overwrite, self.clone, self.index]
+        steps += [self.restore, self.overwrite, self.clone, self.index, self.configure]
         for step in self.make.random.choices(steps, k=self.make.random.randint(1, 6)):
             done = attempt(lambda step=step: step() or True)
             self.dataset = self.root.lance(self.names[-1])
@@ -161,6 +161,10 @@ class History:
 
     def index(self):
         self.dataset.create_scalar_index("id", "BTREE")
+
+    def configure(self):
+        self.dataset.update_config({"lance.deletions.inline_max_bytes": "4096", "lance.row_ids.range_segments": "true"})
+        self.delete()
 
     def clone(self):
         """Goes on in a shallow clone, of the main line or of a branch, which reaches its files through base paths."""

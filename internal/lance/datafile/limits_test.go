@@ -147,6 +147,12 @@ func TestWriterBuffersLittleHoweverWideTheTable(t *testing.T) {
 
 	require.InEpsilon(t, width*rows*8, w.Size(), 0.02)
 	require.Less(t, w.Size()-int64(*out), int64(25<<20))
+	require.Greater(t, w.Buffered(), int64(1<<20))
+	require.Less(t, w.Buffered(), int64(48<<20))
+
+	require.NoError(t, w.Flush())
+
+	require.Zero(t, w.Buffered())
 }
 
 type counter int

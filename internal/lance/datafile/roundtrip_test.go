@@ -56,7 +56,10 @@ func write(t testing.TB, fields []*lance.Field, batches ...[]arrow.Array) *store
 	var out bytes.Buffer
 	w, err := datafile.NewWriter(&out, fields)
 	require.NoError(t, err)
-	for _, batch := range batches {
+	for i, batch := range batches {
+		if i == 2 {
+			require.NoError(t, w.Flush()) // So that small tables have several pages too.
+		}
 		require.NoError(t, w.Write(batch))
 	}
 	s := &stored{fields: fields}

@@ -100,6 +100,25 @@ func (w *Writer) addColumns(field *lance.Field, ancestors []*lance.Field, route 
 // Size returns the bytes written and waiting.
 func (w *Writer) Size() int64 { return w.position + int64(w.buffered) }
 
+// Buffered returns the memory that Flush would free.
+func (w *Writer) Buffered() int64 {
+	held := 0
+	for _, column := range w.columns {
+		held += column.Held()
+	}
+	return int64(held)
+}
+
+// Flush makes pages of all rows that are waiting, and frees their memory.
+func (w *Writer) Flush() error {
+	for _, column := range w.columns {
+		if w.flush(column); w.err == nil {
+			column.Shrink()
+		}
+	}
+	return w.err
+}
+
 // WriteInline stores the bytes of an inline blob and returns their position. Blobs follow each other without padding, so
 // one call may store several that lie end to end.
 func (w *Writer) WriteInline(payload []byte) (position uint64, err error) {
@@ -257,8 +276,10 @@ func (w *Writer) flush(column *columnWriter) {
 		column.keepsMemory = true
 		w.keeping++
 	}
-	if err := column.Flush(column.keepsMemory, func(page encoding.EncodedPage) { w.store(column, page) }); err != nil {
+	if err := column.Flush(func(page encoding.EncodedPage) { w.store(column, page) }); err != nil {
 		w.fail(column, err)
+	} else if !column.keepsMemory {
+		column.Shrink()
 	}
 }
 

@@ -76,6 +76,22 @@ func (w *ColumnWriter) Size() int {
 	return w.values.size() + 2*len(w.entries.rep) + 2*len(w.entries.def)
 }
 
+// Held returns the memory that the column takes, with its room to grow.
+func (w *ColumnWriter) Held() int {
+	return w.values.size() + w.values.spare() + 2*cap(w.entries.rep) + 2*cap(w.entries.def)
+}
+
+func (v *values) spare() int {
+	spare := cap(v.data.bytes) - len(v.data.bytes) + cap(v.offsets.bytes) - len(v.offsets.bytes)
+	for _, field := range v.fields {
+		spare += field.spare()
+	}
+	return spare
+}
+
+// Shrink frees the memory that an empty column has kept for its next page.
+func (w *ColumnWriter) Shrink() { w.values.clear(0) }
+
 // Empty reports whether no rows are waiting.
 func (w *ColumnWriter) Empty() bool { return w.rows == 0 }
 
@@ -83,11 +99,11 @@ func (w *ColumnWriter) Empty() bool { return w.rows == 0 }
 var pageBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // maxReusedBytes keeps the buffer of one huge value from being held on to.
-const maxReusedBytes = 8 << 20
+const maxReusedBytes = 12 << 20
 
 // Flush makes a page of the waiting rows, of which there must be some. Its buffers are valid until store returns.
-// The column frees its memory, unless it is told to keep it for the next page.
-func (w *ColumnWriter) Flush(keep bool, store func(EncodedPage)) (err error) {
+// The column keeps its memory for the next page.
+func (w *ColumnWriter) Flush(store func(EncodedPage)) (err error) {
 	defer catchTooLarge(&err)
 	out := pageBuffers.Get().(*[]byte)
 	defer pageBuffers.Put(out)
@@ -122,21 +138,27 @@ func (w *ColumnWriter) Flush(keep bool, store func(EncodedPage)) (err error) {
 	if cap(p.out) <= maxReusedBytes {
 		*out = p.out
 	}
-	used := w.values
 	w.rows, w.entries, w.present = 0, levels{}, 0
-	if w.values, err = newValues(nil, w.dataType); err == nil && keep {
-		w.values.reuse(used)
-	}
-	return err
+	w.values.clear(maxReusedBytes)
+	return nil
 }
 
-// reuse takes over the buffers of values of the same type that are no longer needed.
-func (v *values) reuse(used *values) {
-	if cap(used.data.bytes) <= maxReusedBytes {
-		v.data.bytes, v.offsets.bytes = used.data.bytes[:0], used.offsets.bytes[:0]
+// clear empties the values. They keep their buffers if those are no larger than limit.
+func (v *values) clear(limit int) {
+	if v.count = 0; cap(v.data.bytes)+cap(v.offsets.bytes) > limit {
+		v.data, v.offsets = buffer{}, buffer{}
 	}
-	for i, field := range v.fields {
-		field.reuse(used.fields[i])
+	v.data.truncate(0)
+	v.offsets.truncate(0)
+	for i := range v.lists {
+		v.lists[i].nulls = nullMask{}
+	}
+	for _, field := range v.fields {
+		field.clear(limit)
+	}
+	if k := v.dictionary; k != nil {
+		k.entries.clear(0)
+		k.keys, k.indexed = nil, 0
 	}
 }
 
