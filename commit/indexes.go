@@ -3,8 +3,6 @@ package commit
 import (
 	"slices"
 
-	"github.com/RoaringBitmap/roaring/v2"
-
 	"github.com/lance-flight/lance-flight/internal/lance"
 )
 
@@ -30,26 +28,15 @@ func (b *builder) indexesAfter(c *Change) []lance.Index {
 			for i := 0; stale && i < len(c.Updated); i++ {
 				index.Fragments.Remove(uint32(c.Updated[i].ID))
 			}
-			for _, group := range b.transaction.Groups {
-				b.follow(index.Fragments, group)
+			for _, rewrite := range c.Rewrites {
+				for _, old := range rewrite.Old {
+					index.Fragments.Remove(uint32(old))
+				}
 			}
 		}
 		indexes = append(indexes, index)
 	}
 	return indexes
-}
-
-// follow changes an index's coverage for a rewrite. Only stable row ids let its entries follow their rows.
-func (b *builder) follow(covered *roaring.Bitmap, group lance.RewriteGroup) {
-	whole := true
-	for _, old := range group.Old {
-		whole = covered.CheckedRemove(uint32(old.ID)) && whole
-	}
-	if whole && b.next.WriterFlags.Has(lance.FlagStableRowIDs) {
-		for _, fragment := range group.New {
-			covered.Add(uint32(fragment.ID))
-		}
-	}
 }
 
 // relatives returns some fields, with all that they hold and all that hold them.

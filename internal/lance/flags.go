@@ -11,19 +11,22 @@ type Flags uint64
 
 // The flags that are understood here.
 const (
-	FlagDeletions       Flags = 1
-	FlagStableRowIDs    Flags = 2
-	flagObsolete        Flags = 4
-	FlagConfig          Flags = 8 // writers only
-	FlagBasePaths       Flags = 16
-	flagNoTransaction   Flags = 32
-	FlagMixedVersions   Flags = 256
-	FlagManagedBlobs    Flags = 16384
-	flagFragmentNotes   Flags = 131072 // writers only
+	FlagDeletions     Flags = 1
+	FlagStableRowIDs  Flags = 2
+	flagObsolete      Flags = 4
+	FlagConfig        Flags = 8 // writers only
+	FlagBasePaths     Flags = 16
+	flagNoTransaction Flags = 32
+	FlagMixedVersions Flags = 256
+	FlagManagedBlobs  Flags = 16384
+	flagFragmentNotes Flags = 131072 // writers only
+	// flagAddressIndexes, for writers only, says that indexes hold row addresses although row ids are stable. So an index
+	// must not be said to cover rows that have moved, which is never done here.
+	flagAddressIndexes  Flags = 262144
 	FlagInlineDeletions Flags = 524288
 
 	knownFlags = FlagDeletions | FlagStableRowIDs | flagObsolete | FlagConfig | FlagBasePaths | flagNoTransaction |
-		FlagMixedVersions | FlagManagedBlobs | flagFragmentNotes | FlagInlineDeletions
+		FlagMixedVersions | FlagManagedBlobs | flagFragmentNotes | flagAddressIndexes | FlagInlineDeletions
 )
 
 var refusedFlagNames = map[Flags]string{
