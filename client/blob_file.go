@@ -33,9 +33,14 @@ func (d *Dataset) TakeBlobs(ctx context.Context, column string, rows wire.Select
 	pinned := *d
 	var files []*BlobFile
 	err := d.client.scanAddresses(ctx, &pinned.at, rows, 0, func(addresses []uint64) error {
-		opened, err := pinned.openBlobs(ctx, column, addresses)
-		files = append(files, opened...)
-		return err
+		for first := 0; first == 0 || first < len(addresses); first += wire.MaxURLRows {
+			opened, err := pinned.openBlobs(ctx, column, addresses[first:min(len(addresses), first+wire.MaxURLRows)])
+			if err != nil {
+				return err
+			}
+			files = append(files, opened...)
+		}
+		return nil
 	})
 	if err != nil {
 		return nil, err

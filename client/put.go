@@ -114,19 +114,22 @@ type CommitOptions struct {
 	IfVersion *uint64
 }
 
-// Commit publishes staged uploads together and in this order. Sending the same ones again changes nothing.
+// Commit publishes staged uploads together and in this order. Sending the same ones again changes nothing. Of each it
+// needs the name, and the rows unless those of all are 0.
 func (d *Dataset) Commit(ctx context.Context, uploads []*wire.PutResult, options CommitOptions) (*wire.CommitResult, error) {
 	request := wire.CommitRequest{
-		Dataset: d.Name(), Uploads: make([]string, len(uploads)), ExpectRows: new(uint64),
+		Dataset: d.Name(), Uploads: make([]string, len(uploads)),
 		Mode: options.Mode, ReadVersion: options.ReadVersion, IfVersion: options.IfVersion,
 	}
+	var rows uint64
 	for i, upload := range uploads {
 		if upload == nil {
 			return nil, wire.Errorf(wire.BadRequest, "upload %d of the commit to %q is nil", i, d.Name())
 		}
 		request.Uploads[i] = upload.Upload
-		*request.ExpectRows += upload.Rows
+		rows += upload.Rows
 	}
+	request.ExpectRows = unlessZero(rows)
 	return act[wire.CommitResult](ctx, d.client, "commit", request)
 }
 

@@ -19,7 +19,7 @@ func main() {
 	context.AfterFunc(ctx, stop)
 	if err := newRootCommand().ExecuteContext(ctx); err != nil {
 		fmt.Fprintln(os.Stderr, "lance-flight:", auth.Redact(err.Error()))
-		os.Exit(1)
+		os.Exit(exitCode(err))
 	}
 }
 
@@ -31,12 +31,13 @@ func newRootCommand() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
-		return fmt.Errorf("%w; see %s --help", err, command.CommandPath())
+		return usagef("%w; see %s --help", err, command.CommandPath())
 	})
 	root.AddCommand(
 		newServeCommand(),
 		newDemoCommand(),
 		newTokenCommand(),
 	)
+	addClientCommands(root)
 	return root
 }

@@ -1,0 +1,187 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lance-flight/lance-flight/client"
+	"github.com/lance-flight/lance-flight/internal/erase"
+	"github.com/lance-flight/lance-flight/internal/progress"
+)
+
+func newDeleteCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use: "delete DATASET", Short: "Delete rows, in a new version",
+		Long:    "Makes a new version without the selected rows. Old versions keep them; erase removes their bytes.",
+		Example: "  lance-flight delete pets --where \"label = 'dog'\"\n  lance-flight delete pets --indices 3,5 --version 7",
+	}
+	command.Flags().SortFlags = false
+	rows, at := bindRows(command), bindVersion(command)
+	dryRun := command.Flags().Bool("dry-run", false, "count the rows, and delete nothing")
+	return clientCommand(command, func(c *call) error {
+		selector, err := rows.selector()
+		if err != nil {
+			return err
+		}
+		if selector.Filter == nil && selector.Listed() == nil {
+			return usagef("say which rows, with --where, --indices, --ids or --addresses; drop removes a whole dataset")
+		}
+		dataset := c.dataset
+		if selector.Filter == nil || *at != (versionFlags{}) {
+			if dataset, _, err = at.pin(c, dataset); err != nil {
+				return err
+			}
+		}
+		if *dryRun {
+			var found int64
+			for batch, err := range dataset.Scan(c.ctx, client.ScanOptions{Rows: selector, Columns: []string{}, WithRowAddress: true}) {
+				if err != nil {
+					return err
+				}
+				found += batch.NumRows()
+			}
+			return c.say(map[string]any{"dry_run": true, "rows": found}, "would delete %s from %s", count(found, "row"), dataset.Name())
+		}
+		result, err := dataset.Delete(c.ctx, selector)
+		if err != nil {
+			return err
+		}
+		return c.say(result, "deleted %s from %s: version %d", count(result.Rows, "row"), dataset.Name(), result.Version)
+	})
+}
+
+func newEraseCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use: "erase DATASET", Short: "Remove rows and their bytes for good, with all old versions",
+		Long: `Deletes the rows, rewrites the fragments that held them, and removes every old version that has
+no tag. It first says what that will cost, and asks. It reports whatever still holds the bytes:
+tags, rows that share a blob, external objects and staged uploads. If it is interrupted, running
+it again finishes the job.`,
+		Example: "  lance-flight erase faces --where \"person = 'p17'\" --dry-run\n  lance-flight erase faces --where \"person = 'p17'\" --yes",
+	}
+	flags := command.Flags()
+	where := flags.String("where", "", "erase the rows for which this `SQL` holds (also --filter)")
+	dryRun := flags.Bool("dry-run", false, "say what it would do, and change nothing")
+	yes := flags.BoolP("yes", "y", false, "do not ask")
+	return clientCommand(command, func(c *call) error {
+		if strings.TrimSpace(*where) == "" {
+			return usagef("say which rows, with --where")
+		}
+		report, err := erase.Survey(c.ctx, c.dataset, *where)
+		if err != nil {
+			return err
+		}
+		result := struct {
+			*erase.Report
+			DryRun bool `json:"dry_run"`
+		}{report, *dryRun}
+		if !report.Needed {
+			return c.say(result, "no row of any version of %s matches, so nothing was changed", report.Dataset)
+		}
+		if *dryRun {
+			return c.answer(result, func(w io.Writer) { printErasePlan(w, report, true) })
+		}
+		if plan := c.out; !c.json || !*yes {
+			if c.json {
+				plan = c.log
+			}
+			printErasePlan(plan, report, !*yes)
+		}
+		if !*yes {
+			if err := c.confirm(c.ctx, "This cannot be undone. Erase?"); err != nil {
+				return err
+			}
+		}
+		if err := report.Run(c.ctx, c.dataset); err != nil {
+			return err
+		}
+		return c.answer(result, func(w io.Writer) {
+			line(w, "erased %s from %s: version %d; removed %s and freed %s", count(report.Rows, "row"), report.Dataset,
+				report.Version, count(len(report.VersionsRemoved), "old version"), progress.Bytes(report.BytesRemoved))
+			printHolders(w, report, "are still held by")
+		})
+	})
+}
+
+func printErasePlan(w io.Writer, report *erase.Report, withHolders bool) {
+	if report.Rows > 0 {
+		line(w, "%s of %s will be erased", count(report.Rows, "row"), report.Dataset)
+	} else {
+		line(w, "no live row of %s matches, but rows that were deleted earlier will be erased", report.Dataset)
+	}
+	if len(report.VersionsRemoved) > 0 {
+		line(w, "this costs %s: %s", count(len(report.VersionsRemoved), "version"), spans(report.VersionsRemoved))
+	}
+	if withHolders {
+		printHolders(w, report, "will still be held by")
+	}
+}
+
+func printHolders(w io.Writer, report *erase.Report, verb string) {
+	held := report.HeldBy
+	if report.Complete {
+		return
+	}
+	line(w, "the bytes %s", verb)
+	for _, tag := range held.Tags {
+		evidence := "which may have them under other values"
+		if tag.Matches {
+			evidence = "which has matching rows"
+		}
+		line(w, "  tag %s on version %d, %s; untag it and erase again", printable(tag.Tag), tag.Version, evidence)
+	}
+	if len(held.SharedRows) > 0 {
+		names := make([]string, len(held.SharedRows))
+		for i, row := range held.SharedRows {
+			if names[i] = row.Name; row.Name == "" {
+				names[i] = fmt.Sprint("_rowaddr ", row.Address, " before the erasure")
+			}
+		}
+		line(w, "  %s sharing a blob with them: %s", count(len(names), "other row"), some(names))
+	}
+	if len(held.ExternalObjects) > 0 {
+		line(w, "  %s, which the server never deletes: %s", count(len(held.ExternalObjects), "external object"), some(held.ExternalObjects))
+	}
+	if len(held.StagedUploads) > 0 {
+		line(w, "  perhaps %s, which abort frees: %s", count(len(held.StagedUploads), "staged upload"), some(held.StagedUploads))
+	}
+}
+
+func newDropColumnsCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use: "drop-columns DATASET COLUMN...", Aliases: []string{"drop_columns"}, Short: "Remove columns, in a new version",
+		Example: "  lance-flight drop-columns pets score thumbnail",
+	}
+	return clientCommand(command, func(c *call) error {
+		result, err := c.dataset.DropColumns(c.ctx, c.args[1:]...)
+		if err != nil {
+			return err
+		}
+		return c.say(result, "dropped %s from %s: version %d", some(c.args[1:]), c.dataset.Name(), result.Version)
+	})
+}
+
+func newRenameColumnsCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use: "rename-columns DATASET OLD=NEW...", Aliases: []string{"rename_columns"}, Short: "Rename columns, in a new version",
+		Example: "  lance-flight rename-columns pets blob=image label=species",
+	}
+	return clientCommand(command, func(c *call) error {
+		words := c.args[1:]
+		if len(words) == 2 && !strings.Contains(words[0]+words[1], "=") {
+			words = []string{words[0] + "=" + words[1]}
+		}
+		names, err := pairs(words, "OLD=NEW")
+		if err != nil {
+			return err
+		}
+		result, err := c.dataset.RenameColumns(c.ctx, names)
+		if err != nil {
+			return err
+		}
+		return c.say(result, "renamed %s of %s: version %d", count(len(names), "column"), c.dataset.Name(), result.Version)
+	})
+}
