@@ -133,6 +133,11 @@ func (l *local) DeleteTree(_ context.Context, dir string) error {
 	if err != nil && !isAbsent(err) {
 		return l.classify(dir, err)
 	}
+	// A dropped dataset must not come back after a crash.
+	parent, _ := splitKey(dir)
+	if err := syncAndClose(l.root.OpenFile(dirName(parent), readFlags, 0)); !isAbsent(err) && err != nil {
+		return l.classify(dir, err)
+	}
 	l.pruneAbove(dir)
 	return nil
 }

@@ -26,6 +26,8 @@ import (
 	"github.com/lance-flight/lance-flight/blobstore"
 )
 
+var azureHeaders = &azblob.HTTPHeaders{BlobContentType: new(contentType)}
+
 type azureService struct {
 	cdk       *blob.Bucket
 	client    *container.Client
@@ -129,7 +131,9 @@ func (s *azureService) status(err error) (code int, name string) {
 	return 0, ""
 }
 
-var azureHeaders = &azblob.HTTPHeaders{BlobContentType: new(contentType)}
+func (s *azureService) openRange(ctx context.Context, name string, offset, length int64) (io.ReadCloser, int64, error) {
+	return openCDKRange(ctx, s.cdk, name, offset, length)
+}
 
 func (s *azureService) put(ctx context.Context, name string, body *io.SectionReader, ifAbsent bool) error {
 	options := &blockblob.UploadOptions{HTTPHeaders: azureHeaders}

@@ -90,12 +90,14 @@ func TestStartUpNamesAWrongBucket(t *testing.T) {
 }
 
 func TestStartUpNamesAWrongCredential(t *testing.T) {
-	for variable, s := range map[string]server{"AWS_SECRET_ACCESS_KEY": s3Server, "AZURE_STORAGE_KEY": azureServer} {
-		root := s.freshURL(t, s.host(t))
-		t.Setenv(variable, "d3Jvbmc=")
-		_, err := blobstore.Open(t.Context(), root, cloud.NewOpener(cloud.Options{}))
-		require.ErrorContains(t, err, "://lance refuses the server's credentials (403")
-		require.NotContains(t, err.Error(), "d3Jvbmc=")
+	for variable, s := range map[string]server{"AWS_ACCESS_KEY_ID": s3Server, "AWS_SECRET_ACCESS_KEY": s3Server, "AZURE_STORAGE_KEY": azureServer} {
+		t.Run(variable, func(t *testing.T) {
+			root := s.freshURL(t, s.host(t))
+			t.Setenv(variable, "mistaken")
+			_, err := blobstore.Open(t.Context(), root, cloud.NewOpener(cloud.Options{}))
+			require.ErrorContains(t, err, "://lance refuses the server's credentials (40")
+			require.NotContains(t, err.Error(), "mistaken")
+		})
 	}
 	t.Setenv("AWS_ACCESS_KEY_ID", "")
 	t.Setenv("AWS_SECRET_ACCESS_KEY", "")

@@ -10,8 +10,6 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"gocloud.dev/blob"
-
 	"github.com/lance-flight/lance-flight/blobstore"
 	"github.com/lance-flight/lance-flight/wire"
 )
@@ -175,15 +173,14 @@ func (s *source) ReadAt(ctx context.Context, buffers [][]byte, offset int64) (re
 	for _, buffer := range buffers {
 		length += int64(len(buffer))
 	}
-	service := s.driver.service
 	err = s.driver.do(ctx, call{name: s.name}, func(ctx context.Context) error {
 		before := read
-		reader, err := service.bucket().NewRangeReader(ctx, s.name, offset+read, length-read, nil)
+		reader, size, err := s.driver.service.openRange(ctx, s.name, offset+read, length-read)
 		if err != nil {
 			return err
 		}
 		defer reader.Close()
-		if offset+read < reader.Size() {
+		if offset+read < size {
 			buffers, err = fill(reader, buffers, &read)
 		}
 		switch {
@@ -191,7 +188,7 @@ func (s *source) ReadAt(ctx context.Context, buffers [][]byte, offset int64) (re
 			// Reaching the body's end is what frees its connection for the next request.
 			_, _ = reader.Read(make([]byte, 1))
 			return nil
-		case offset+read >= reader.Size():
+		case offset+read >= size:
 			return blobstore.ErrShort
 		case read > before:
 			return fmt.Errorf("%w: %w", errResumed, err)
@@ -202,7 +199,7 @@ func (s *source) ReadAt(ctx context.Context, buffers [][]byte, offset int64) (re
 }
 
 // fill reads into buffers, adding to read, and returns what is left of them.
-func fill(reader *blob.Reader, buffers [][]byte, read *int64) ([][]byte, error) {
+func fill(reader io.Reader, buffers [][]byte, read *int64) ([][]byte, error) {
 	for len(buffers) > 0 {
 		n, err := io.ReadFull(reader, buffers[0])
 		*read += int64(n)

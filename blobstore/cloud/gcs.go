@@ -123,6 +123,10 @@ func (s *gcsService) status(err error) (code int, name string) {
 	return 0, ""
 }
 
+func (s *gcsService) openRange(ctx context.Context, name string, offset, length int64) (io.ReadCloser, int64, error) {
+	return openCDKRange(ctx, s.cdk, name, offset, length)
+}
+
 func (s *gcsService) put(ctx context.Context, name string, body *io.SectionReader, ifAbsent bool) error {
 	object := s.handle.Object(name)
 	if ifAbsent {

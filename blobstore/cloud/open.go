@@ -2,8 +2,8 @@
 //
 // Buckets are named and read through Go CDK. What it cannot do within bounds is
 // done on the SDK client beneath it: writing (its writers buffer tens of MiB each
-// and leave cancelled uploads behind) and signing. The SDKs' own retries are off,
-// so that one policy, in retry.go, decides how long a store is waited for.
+// and leave cancelled uploads behind), signing, and S3's ranged reads. The SDKs'
+// own retries are off, so that one policy decides how long a store is waited for.
 package cloud
 
 import (

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -32,6 +33,12 @@ var (
 	// errResumed marks an attempt that failed after moving bytes that are kept.
 	errResumed = errors.New("the transfer was cut short")
 )
+
+// credentialFaults are the answers that blame the credentials, whatever their
+// status: versitygw gives the last with a 404.
+var credentialFaults = []string{
+	"ExpiredToken", "InvalidToken", "InvalidAccessKeyId", "SignatureDoesNotMatch", "AuthenticationFailed", "XAdminUserNotFound",
+}
 
 // attempt is one try at a request. It is cancelled once no byte has moved for a
 // while, so that a large transfer needs no deadline of its own.
@@ -146,6 +153,9 @@ func (r *retrier) classify(c call, sent bool, err error) (final bool, _ error) {
 	if errors.Is(err, errResumed) {
 		return false, err
 	}
+	if !sent && errors.Is(err, errSilent) {
+		return false, fmt.Errorf("waiting for credentials: %w", err)
+	}
 	if !sent {
 		return true, r.unavailable(c, "was not asked, for want of credentials or settings: %w", err)
 	}
@@ -160,6 +170,8 @@ func (r *retrier) classify(c call, sent bool, err error) (final bool, _ error) {
 			return true, r.unavailable(c, "is not trusted: %w", err)
 		}
 		return false, err
+	case slices.Contains(credentialFaults, name), code == http.StatusUnauthorized, code == http.StatusForbidden && !c.writes:
+		return true, r.unavailable(c, "%w (%s)", refusal("refuses the server's credentials"), answer)
 	case name == "NoSuchBucket", name == "ContainerNotFound", code == http.StatusNotFound && c.lists:
 		return true, r.unavailable(c, "%w (%s)", refusal("is a bucket that does not exist"), answer)
 	case code == http.StatusNotFound:
@@ -168,10 +180,10 @@ func (r *retrier) classify(c call, sent bool, err error) (final bool, _ error) {
 		return true, fmt.Errorf("%s/%s: %w", r.bucketURL, c.name, blobstore.ErrExists)
 	case code == http.StatusRequestedRangeNotSatisfiable:
 		return true, blobstore.ErrShort
-	case code == http.StatusForbidden && c.writes:
+	case code == http.StatusForbidden:
 		return true, wire.Errorf(wire.Forbidden, "%s %w to write %q (%s)", r.bucketURL, refusal("does not allow the server's credentials"), c.name, answer)
-	case code == http.StatusForbidden, code == http.StatusUnauthorized:
-		return true, r.unavailable(c, "%w (%s)", refusal("refuses the server's credentials"), answer)
+	case name == "AuthorizationHeaderMalformed":
+		return true, r.unavailable(c, "%w, or is in another region (%s)", refusal("refuses the server's credentials"), answer)
 	case code == http.StatusInsufficientStorage:
 		return true, r.unavailable(c, "is full (%s)", answer)
 	case code == http.StatusRequestTimeout, code == http.StatusConflict, code == http.StatusTooManyRequests,

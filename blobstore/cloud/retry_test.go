@@ -182,6 +182,22 @@ func TestACutBodyIsResumed(t *testing.T) {
 	})
 }
 
+func TestAnAnswerWithOtherBytesIsNeverTakenForTheRange(t *testing.T) {
+	p := newProxy(t, s3Server)
+	store := openURL(t, s3Server.freshURL(t, p.host), cloud.Options{Patience: 2 * time.Second})
+	p.set(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) { _, _ = io.WriteString(w, "0123456789") })
+	got, err := readRange(t, store, 4, 3)
+	require.NoError(t, err)
+	require.Equal(t, "456", string(got))
+	p.set(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+		w.Header().Set("Content-Range", "bytes 0-2/10")
+		w.WriteHeader(http.StatusPartialContent)
+		_, _ = io.WriteString(w, "012")
+	})
+	_, err = readRange(t, store, 4, 3)
+	require.Equal(t, wire.StoreUnavailable, wire.ReasonOf(err))
+}
+
 func TestAStoreThatStaysDownIsGivenUpOn(t *testing.T) {
 	onEachServer(t, func(t *testing.T, s server) {
 		p := newProxy(t, s)

@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -32,7 +33,8 @@ type s3Service struct {
 	name    *string
 	sse     types.ServerSideEncryption
 	kmsKey  *string
-	summing types.ChecksumAlgorithm // of parts; empty if they go without
+	summing types.ChecksumAlgorithm  // of parts; empty if they go without
+	ranges  atomic.Pointer[s3Ranges] // nil until the first ranged read
 }
 
 func openS3(ctx context.Context, a address, t *transport) (service, error) {

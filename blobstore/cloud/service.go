@@ -26,6 +26,8 @@ type service interface {
 	// status finds the store's answer in an error; code is 0 if there was none.
 	status(err error) (code int, name string)
 
+	// openRange also returns the size of the whole object.
+	openRange(ctx context.Context, name string, offset, length int64) (io.ReadCloser, int64, error)
 	put(ctx context.Context, name string, body *io.SectionReader, ifAbsent bool) error
 	beginUpload(ctx context.Context, name string) (upload, error)
 	copy(ctx context.Context, from, to string) error
@@ -54,6 +56,14 @@ type uploadSweeper interface {
 }
 
 type uploadMarker struct{ name, id *string }
+
+func openCDKRange(ctx context.Context, bucket *blob.Bucket, name string, offset, length int64) (io.ReadCloser, int64, error) {
+	reader, err := bucket.NewRangeReader(ctx, name, offset, length, nil)
+	if err != nil {
+		return nil, 0, err
+	}
+	return reader, reader.Size(), nil
+}
 
 // afresh returns a reader of the same bytes from their start, for another attempt.
 func afresh(body *io.SectionReader) *io.SectionReader { return io.NewSectionReader(body.Outer()) }

@@ -128,12 +128,19 @@ func testBadKeys(t *testing.T, store *blobstore.Store) {
 }
 
 func testAwkwardNames(t *testing.T, store *blobstore.Store) {
+	scheduler := blobstore.NewScheduler(blobstore.NewBudget(1<<20, nil), nil)
+	defer scheduler.Close()
 	var keys []string
 	for _, name := range AwkwardNames {
 		keys = append(keys, "put/"+name, "copy/"+name)
 		putAll(t, store, "put/"+name)
 		require.NoError(t, store.Copy(t.Context(), "put/"+name, "copy/"+name))
 		RequireObject(t, store, "copy/"+name, []byte("put/"+name))
+		got, err := scheduler.ReadExtents(t.Context(), []blobstore.Extent{
+			{Object: blobstore.Object{Store: store, Key: "copy/" + name}, Offset: int64(len("put/")), Length: int64(len(name))},
+		})
+		require.NoError(t, err)
+		require.Equal(t, name, string(got[0]))
 	}
 	require.ElementsMatch(t, keys, Keys(t, store, "", recursive))
 	require.NoError(t, store.DeleteTree(t.Context(), "put"))
