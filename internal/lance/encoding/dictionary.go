@@ -314,17 +314,3 @@ func (v *values) narrowKeys() *buffer {
 	}
 	return narrow
 }
-
-// withoutDictionary returns the values that the keys stand for.
-func (v *values) withoutDictionary() (*values, error) {
-	plain, err := newValues(nil, v.dictionary.entries.dataType)
-	if err != nil {
-		return nil, err
-	}
-	entries := v.dictionary.entries.block()
-	d, err := newDictionary(&entries)
-	if err != nil {
-		return nil, err
-	}
-	return plain, plain.appendEntries(nil, d, view[uint32](v.data.bytes), new(nullMask))
-}

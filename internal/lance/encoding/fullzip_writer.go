@@ -85,13 +85,14 @@ func structCells(v *values) cellWriter {
 }
 
 // fullZip encodes the page one entry at a time.
-func (p *pageWriter) fullZip(v *values) []byte {
+func (p *pageWriter) fullZip() []byte {
+	v := p.values
 	cells := newCellWriter(v)
 	repBits, defBits := bits.Len16(p.scheme.maxRep), bits.Len16(p.scheme.maxDef)
 	if repBits+defBits == 0 && cells.codec.isPlain() && v.itemBits != 1 {
 		p.buffers = [][]byte{v.data.bytes}
 	} else {
-		p.zip(v, cells, controlSize(repBits+defBits), defBits)
+		p.zip(cells, controlSize(repBits+defBits), defBits)
 	}
 	return pb.AppendMessage(nil, fullZipLayout, func(b []byte) []byte {
 		b = pb.AppendInt(pb.AppendInt(b, 1, uint64(repBits)), 2, uint64(defBits))
@@ -101,7 +102,8 @@ func (p *pageWriter) fullZip(v *values) []byte {
 	})
 }
 
-func (p *pageWriter) zip(v *values, cells cellWriter, controlSize, defBits int) {
+func (p *pageWriter) zip(cells cellWriter, controlSize, defBits int) {
+	v := p.values
 	out := slices.Grow(p.out, v.size()+p.entries.count*controlSize+v.count*cells.lengthBits/8+8)
 	var rowOffsets []uint64
 	if cells.lengthBits > 0 || p.entries.rep != nil {

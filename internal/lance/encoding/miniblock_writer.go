@@ -39,7 +39,7 @@ func evenChunks(valueBits int) func(int) int {
 	return func(int) int { return count }
 }
 
-// planChunks returns nil for values that are too wide for chunks.
+// planChunks returns nil for values that are too wide for chunks, and for packed structs.
 func (p *pageWriter) planChunks() *chunkPlan {
 	v := p.values
 	switch {
@@ -200,8 +200,8 @@ func variableBuffer[T offset](data []byte, offsets []T) ([]byte, *codec) {
 	return slices.Concat(bytesOf(header), bytesOf(offsets), data), &codec{kind: variableCodec, bits: 8 * size}
 }
 
-// miniBlock encodes the page in chunks. It returns errNoChunks if so many lists in a row are empty that none can hold them.
-func (p *pageWriter) miniBlock(plan *chunkPlan) ([]byte, error) {
+// miniBlock encodes the page in chunks. It returns nil if so many lists in a row are empty that none can hold them.
+func (p *pageWriter) miniBlock(plan *chunkPlan) []byte {
 	rep, def := levelCodec(p.entries.rep), levelCodec(p.entries.def)
 	var table, rowIndex []byte
 	chunks := p.out
@@ -209,7 +209,7 @@ func (p *pageWriter) miniBlock(plan *chunkPlan) ([]byte, error) {
 	for value, entry := 0, 0; entry < p.entries.count; {
 		values, end := p.cut(entry, plan.valuesAt(value), p.values.count-value)
 		if values == 0 {
-			return nil, errNoChunks
+			return nil
 		}
 		for i := range parts {
 			parts[i] = parts[i][:0]
@@ -248,7 +248,7 @@ func (p *pageWriter) miniBlock(plan *chunkPlan) ([]byte, error) {
 			b = pb.AppendInt(b, 8, uint64(1))
 		}
 		return pb.AppendBool(pb.AppendInt(b, 9, uint64(p.values.count)), 10, true)
-	}), nil
+	})
 }
 
 // cut ends the chunk that starts at entry, with up to want of the remaining values. Every chunk but the last must have a

@@ -141,7 +141,6 @@ func (s *shredder) absent(n *node, def uint16, count int, first, rest uint16) {
 func (s *shredder) appendValues(start, end int, first, rest uint16) error {
 	s.push(1, first, 0)
 	s.push(end-start-1, rest, 0)
-	s.present += end - start
 	for _, validity := range s.childValidity {
 		if runEnd, valid := validity.run(start, end); !valid || runEnd < end {
 			return wire.Errorf(wire.Unsupported, "Lance cannot store a null inside a packed struct")

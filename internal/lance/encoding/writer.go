@@ -1,7 +1,7 @@
 package encoding
 
 import (
-	"errors"
+	"slices"
 	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -24,8 +24,6 @@ type ColumnWriter struct {
 	rows    int
 	values  *values
 	entries levels
-	// present counts the values that are not null.
-	present int
 }
 
 // EncodedPage is a page that is ready to be stored.
@@ -107,38 +105,31 @@ func (w *ColumnWriter) Flush(store func(EncodedPage)) (err error) {
 	defer catchTooLarge(&err)
 	out := pageBuffers.Get().(*[]byte)
 	defer pageBuffers.Put(out)
-	rows := w.rows
+	copies := 1
 	for _, layer := range w.enclosing {
 		if layer.Kind == FixedList {
-			rows = product(rows, layer.Size)
+			copies = product(copies, layer.Size)
 		}
 	}
-	p := &pageWriter{rows: rows, entries: w.entries, values: w.values, out: (*out)[:0]}
+	p := &pageWriter{rows: product(w.rows, copies), copies: copies, entries: w.entries, values: w.values, out: *out}
 	p.codes = w.usedLayers()
 	if p.scheme, err = newLevelScheme(p.codes); err != nil {
 		return err
 	}
 	p.renumber(&w.full)
-	var layout []byte
-	switch {
-	case w.isEmptyStruct():
+	if w.isEmptyStruct() {
 		if p.entries.def != nil {
 			return errEmptyStruct
 		}
 		p.codes = []layerCode{nullableItem}
-		layout = p.allNull()
-	case w.present == 0:
-		layout = p.allNull()
-	default:
-		if layout, err = p.encodeValues(); err != nil {
-			return err
-		}
 	}
-	store(EncodedPage{uint64(rows), p.buffers, wrap(layoutType, layout)})
+	if err := p.write(store); err != nil {
+		return err
+	}
 	if cap(p.out) <= maxReusedBytes {
 		*out = p.out
 	}
-	w.rows, w.entries, w.present = 0, levels{}, 0
+	w.rows, w.entries = 0, levels{}
 	w.values.clear(maxReusedBytes)
 	return nil
 }
@@ -195,11 +186,12 @@ func (w *ColumnWriter) usedLayers() []layerCode {
 
 // pageWriter encodes one page.
 type pageWriter struct {
-	rows    int
-	codes   []layerCode
-	scheme  levelScheme
-	entries levels
-	values  *values
+	// rows counts each of the table's rows copies times, if there are fixed-size lists of structs.
+	rows, copies int
+	codes        []layerCode
+	scheme       levelScheme
+	entries      levels
+	values       *values
 	// out is where the page's main buffer is built.
 	out     []byte
 	buffers [][]byte
@@ -234,24 +226,42 @@ func (p *pageWriter) allNull() []byte {
 	})
 }
 
-var errNoChunks = errors.New("the levels do not fit chunks")
+// write picks a layout and stores the page, or several if it must.
+func (p *pageWriter) write(store func(EncodedPage)) error {
+	var layout []byte
+	p.out = p.out[:0]
+	if p.values.kind == noValues || p.entries.def != nil && !slices.Contains(p.entries.def, 0) {
+		layout = p.allNull()
+	} else if plan := p.planChunks(); plan != nil {
+		layout = p.miniBlock(plan)
+	}
+	switch {
+	case layout == nil && p.values.kind == dictionaryValues:
+		return p.writeHalves(store) // Lance reads a dictionary type from chunks only.
+	case layout == nil:
+		layout = p.fullZip()
+	}
+	store(EncodedPage{uint64(p.rows), p.buffers, wrap(layoutType, layout)})
+	return nil
+}
 
-// encodeValues picks the layout for a page that has values.
-func (p *pageWriter) encodeValues() ([]byte, error) {
-	if p.values.kind == packedValues {
-		return p.fullZip(p.values), nil
+// writeHalves stores the keys of a dictionary type as two pages.
+func (p *pageWriter) writeHalves(store func(EncodedPage)) error {
+	head, tail := *p, *p
+	if head.rows = p.rows / p.copies / 2 * p.copies; head.rows == 0 {
+		return wire.Errorf(wire.Unsupported, "Lance cannot store a dictionary in a row with so many empty lists")
 	}
-	if chunks := p.planChunks(); chunks != nil {
-		if layout, err := p.miniBlock(chunks); !errors.Is(err, errNoChunks) {
-			return layout, err
+	cursor := rowCursor{entries: p.entries, maxRep: p.scheme.maxRep}
+	middle := cursor.seek(head.rows)
+	tail.rows, head.entries, tail.entries = p.rows-head.rows, p.entries.slice(0, middle), p.entries.slice(middle, p.entries.count)
+	keys := view[uint32](p.values.data.bytes)
+	for _, half := range []*pageWriter{&head, &tail} {
+		count := p.scheme.visible(half.entries)
+		half.values = &values{kind: dictionaryValues, count: count, data: buffer{bytes: bytesOf(keys[:count])}, dictionary: p.values.dictionary}
+		if err := half.write(store); err != nil {
+			return err
 		}
+		keys = keys[count:]
 	}
-	if p.values.kind != dictionaryValues {
-		return p.fullZip(p.values), nil
-	}
-	plain, err := p.values.withoutDictionary()
-	if err != nil {
-		return nil, err
-	}
-	return p.fullZip(plain), nil
+	return nil
 }
