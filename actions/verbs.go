@@ -30,6 +30,7 @@ func (s *Service) allVerbs() []verb {
 		{Description{"describe", "Give a version's rows, fragments and columns. {dataset, version, tag}"}, decoded(s.describe)},
 		{Description{"list_versions", "List the versions and their tags, oldest first. {dataset}"}, decoded(s.listVersions)},
 		{Description{"delete", "Delete the selected rows. {dataset, indices | ids | addresses | filter, version}"}, decoded(s.delete)},
+		{Description{"compact", "Merge small fragments and drop deleted rows from them. {dataset, purge_deleted}"}, decoded(s.compact)},
 		{Description{"cleanup", "Remove old versions, unused files and expired uploads. {dataset, older_than_seconds, keep_versions, dry_run}"}, decoded(s.cleanup)},
 		{Description{"tag", "Name a version, and keep it from cleanup. {dataset, tag, version}"}, decoded(s.tag)},
 		{Description{"untag", "Remove a tag. {dataset, tag}"}, decoded(s.untag)},

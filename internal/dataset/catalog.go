@@ -49,7 +49,7 @@ func NewCatalog(config Config) *Catalog {
 	snapshotBytes := config.CacheBytes / 4
 	c.logs = commit.NewRegistry(commit.Config{
 		Store: config.Store, UploadTTL: config.UploadTTL, CacheBytes: snapshotBytes,
-		ManagedBlobs: c.managedBlobs, Now: config.Now, Registerer: config.Registerer, Logger: config.Logger,
+		Merge: c.planMerge, ManagedBlobs: c.managedBlobs, Now: config.Now, Registerer: config.Registerer, Logger: config.Logger,
 	})
 	c.engine = scan.NewEngine(scan.Config{
 		Store: config.Store, Externals: config.Externals, Scheduler: config.Scheduler, Budget: config.Budget,

@@ -68,7 +68,9 @@ func (c *Catalog) Put(ctx context.Context, caller auth.Caller, command *wire.Put
 	var upload *commit.Upload
 	err = parallel.Contain(func() (err error) {
 		put := ingest.Put{Destination: d.destination(draft, account), Command: command, Externals: c.Externals, Head: head}
-		upload, err = put.Write(ctx, batches)
+		if upload, err = put.Write(ctx, batches); err == nil && command.Mode == wire.Merge {
+			err = d.checkKeys(ctx, account, head, upload)
+		}
 		return err
 	})
 	switch {

@@ -160,7 +160,9 @@ func (v *verifier) checksums(ctx context.Context, objects []reach) (map[string]c
 		if dataFile := v.log.Key(lance.DataDir + "/" + stem + lance.DataFileSuffix); recorded != nil {
 			sums[dataFile] = recorded.Data
 			for i, sum := range recorded.Sidecars {
-				sums[lance.SidecarPath(dataFile, lance.BlobID(i+1))] = sum
+				if sum.Size > 0 { // else it is a link to a file that had no checksum
+					sums[lance.SidecarPath(dataFile, lance.BlobID(i+1))] = sum
+				}
 			}
 		}
 	}

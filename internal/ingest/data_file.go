@@ -25,6 +25,7 @@ type dataFile struct {
 	// packs are the open ones, by their size limit, so that columns with the same limit fill one.
 	packs  map[uint64]*sidecar
 	shared map[Identity]spot
+	linked map[string]lance.BlobID
 }
 
 type sidecar struct {
@@ -33,7 +34,10 @@ type sidecar struct {
 }
 
 func (o *Output) newDataFile(fields []*lance.Field) (*dataFile, error) {
-	f := &dataFile{output: o, stem: o.Draft.NewStem(), packs: map[uint64]*sidecar{}, shared: map[Identity]spot{}}
+	f := &dataFile{
+		output: o, stem: o.Draft.NewStem(),
+		packs: map[uint64]*sidecar{}, shared: map[Identity]spot{}, linked: map[string]lance.BlobID{},
+	}
 	var err error
 	if f.object, err = o.create(f.path()); err != nil {
 		return nil, err
@@ -83,13 +87,17 @@ func (f *dataFile) store(d *lance.Descriptor, placement Placement, data []byte, 
 	return err
 }
 
-// link makes an object of the same store a dedicated sidecar, without reading it.
 func (f *dataFile) link(p *Payload) {
-	f.sidecars = append(f.sidecars, commit.Checksum{Size: p.Descriptor.Size, CRC32C: *p.CRC32C})
-	p.Descriptor.ID, p.Descriptor.Position = uint32(len(f.sidecars)), 0
-	f.sidecarBytes += p.Descriptor.Size
-	f.output.blobBytes += p.Descriptor.Size
-	f.output.link(p.Object.Key, lance.SidecarPath(f.path(), lance.BlobID(p.Descriptor.ID)))
+	id, linked := f.linked[p.Object.Key]
+	if !linked {
+		f.sidecars = append(f.sidecars, *p.Link)
+		id = lance.BlobID(len(f.sidecars))
+		f.linked[p.Object.Key] = id
+		f.sidecarBytes += p.Link.Size
+		f.output.blobBytes += p.Link.Size
+		f.output.link(p.Object.Key, lance.SidecarPath(f.path(), id))
+	}
+	p.Descriptor.ID, p.Descriptor.Position = uint32(id), uint64(p.Offset)
 }
 
 func (f *dataFile) packWithRoom(size, limit uint64) (*sidecar, error) {

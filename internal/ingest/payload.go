@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"github.com/lance-flight/lance-flight/blobstore"
+	"github.com/lance-flight/lance-flight/commit"
 	"github.com/lance-flight/lance-flight/internal/ingest/convert"
 	"github.com/lance-flight/lance-flight/internal/lance"
 	"github.com/lance-flight/lance-flight/wire"
@@ -21,8 +22,9 @@ type Payload struct {
 	Data   []byte
 	Object blobstore.Object
 	Offset int64
-	// CRC32C is set if the bytes are all of Object, in the destination's store. A dedicated blob is then not read at all.
-	CRC32C *uint32
+	// Link, if set, makes all of Object a sidecar without reading it. It is the object's checksum, or zero if that is not
+	// known. The object must be in the destination's store.
+	Link *commit.Checksum
 
 	// Identity, unless it is zero, makes later payloads with the same one share these bytes within a data file.
 	Identity Identity

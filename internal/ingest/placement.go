@@ -57,7 +57,7 @@ func (f *dataFile) place(payloads []Payload, placement Placement) error {
 			if err := f.store(&p.Descriptor, placement, p.Data, nil); err != nil {
 				return err
 			}
-		case p.CRC32C != nil && p.Descriptor.Kind == lance.Dedicated:
+		case p.Link != nil:
 			f.link(p)
 		case p.Descriptor.Size <= maxFetchBytes:
 			small = append(small, i)

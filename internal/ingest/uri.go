@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lance-flight/lance-flight/blobstore"
+	"github.com/lance-flight/lance-flight/commit"
 	"github.com/lance-flight/lance-flight/internal/ingest/convert"
 	"github.com/lance-flight/lance-flight/internal/lance"
 	"github.com/lance-flight/lance-flight/wire"
@@ -40,7 +41,7 @@ type target struct {
 	// The rest is known after a lookup, which only copies and checked references need.
 	lookedUp bool
 	size     uint64
-	crc32c   *uint32
+	checksum *commit.Checksum // of a staged blob
 	failure  error
 }
 
@@ -68,7 +69,10 @@ func (r *uriResolver) resolve(blobs *convert.Column, placement Placement, payloa
 		if p.Descriptor.Kind == lance.External {
 			continue
 		}
-		switch p.Descriptor.Kind = placement.Kind(p.Descriptor.Size); {
+		if p.Descriptor.Kind = placement.Kind(p.Descriptor.Size); p.Descriptor.Kind != lance.Dedicated {
+			p.Link = nil
+		}
+		switch {
 		case p.Descriptor.Kind == lance.Inline:
 		case len(blob.SourceID) > 0:
 			p.Identity = IdentityOf(blob.SourceID)
@@ -151,7 +155,7 @@ func (r *uriResolver) lookUp(ctx context.Context, t *target) error {
 			return err
 		}
 		t.object = blobstore.Object{Store: r.output.Store, Key: r.put.Log.BlobKey(blob.Stem)}
-		t.size, t.crc32c = blob.Size, &blob.CRC32C
+		t.size, t.checksum = blob.Size, &commit.Checksum{Size: blob.Size, CRC32C: blob.CRC32C}
 		return nil
 	}
 	size, err := r.output.Scheduler.Size(ctx, t.object)
@@ -164,7 +168,7 @@ func (t *target) fill(p *Payload, blob convert.Blob) error {
 	switch end := blob.Position + blob.Size; {
 	case t.failure != nil:
 		return t.failure
-	case t.lookedUp && t.crc32c != nil && end > t.size:
+	case t.lookedUp && t.checksum != nil && end > t.size:
 		return wire.Errorf(wire.BadBlob, "the range ends at %d, past the %d bytes of %s", end, t.size, t.uri)
 	case t.lookedUp && end > t.size:
 		return wire.Errorf(wire.ExternalUnavailable, "the range ends at %d, past the %d bytes of %s", end, t.size, t.object.URL())
@@ -175,7 +179,7 @@ func (t *target) fill(p *Payload, blob convert.Blob) error {
 	}
 	p.Object, p.Offset, p.Descriptor.Size = t.object, int64(blob.Position), blob.Size
 	if blob.Size == 0 || blob.Size == t.size {
-		p.Descriptor.Size, p.CRC32C = t.size, t.crc32c
+		p.Descriptor.Size, p.Link = t.size, t.checksum
 	}
 	return nil
 }

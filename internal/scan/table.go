@@ -144,6 +144,15 @@ func holds(entry *lance.DataFile, field *lance.Field) bool {
 		slices.ContainsFunc(field.Children, func(child *lance.Field) bool { return holds(entry, child) })
 }
 
+// BytesPerRow estimates what each of some rows of a fragment takes once it is decoded.
+func (t *Table) BytesPerRow(ctx context.Context, fragment *lance.Fragment, fields []*lance.Field, rows datafile.Rows) (int64, error) {
+	parts, err := t.openParts(ctx, fragment, fields)
+	if err != nil {
+		return 0, err
+	}
+	return datafile.BytesPerRow(parts, fields, rows), nil
+}
+
 // ReadFragment decodes rows of a fragment, in stored form. The caller releases the arrays.
 func (t *Table) ReadFragment(ctx context.Context, fragment *lance.Fragment, fields []*lance.Field, rows []datafile.Rows) ([]arrow.Array, error) {
 	parts, err := t.openParts(ctx, fragment, fields)

@@ -1,0 +1,131 @@
+package dataset
+
+import (
+	"context"
+	"slices"
+
+	"github.com/lance-flight/lance-flight/commit"
+	"github.com/lance-flight/lance-flight/internal/lance"
+	"github.com/lance-flight/lance-flight/wire"
+)
+
+const (
+	// Neighbours are merged up to these sizes, and a fragment with half of either is no longer small.
+	compactedRows  = 1 << 20
+	compactedBytes = 32 << 30
+	// A fragment is worth rewriting alone once one row in this many is deleted.
+	deletedShare = 10
+	// maxRewriteRounds bounds how often work is done again because another writer changed what it was made from.
+	maxRewriteRounds = 8
+)
+
+// Compact merges small fragments and drops deleted rows from them. Fragments that an index covers are left alone, unless
+// they have deleted rows and those are to be purged.
+func (d *Dataset) Compact(ctx context.Context, request wire.CompactRequest) (*wire.CompactResult, error) {
+	account := d.catalog.Budget.NewAccount()
+	defer account.Close()
+	draft := d.log.Begin()
+	defer draft.End()
+	rewriter := &rewriter{destination: d.destination(draft, account), done: map[fingerprint][]lance.Fragment{}}
+	var result wire.CompactResult
+	made, err := draft.Apply(ctx, func(ctx context.Context, head *commit.Snapshot) (*commit.Change, error) {
+		table, err := d.table(head)
+		if err != nil {
+			return nil, err
+		}
+		plan := planCompaction(head.Manifest, request.PurgeDeleted)
+		if result = (wire.CompactResult{SkippedIndexed: plan.skipped}); len(plan.groups) == 0 {
+			return nil, nil
+		}
+		rewrites, err := rewriter.rewrite(ctx, table, plan.groups)
+		if err != nil {
+			return nil, err
+		}
+		for i, group := range plan.groups {
+			result.FragmentsRemoved += group.end - group.start
+			result.FragmentsAdded += len(rewrites[i].New)
+			for at := group.start; at < group.end; at++ {
+				result.RowsPurged += head.Manifest.Fragments[at].DeletedRows()
+			}
+		}
+		return &commit.Change{Rewrites: keepingOrder(head.Manifest, rewrites)}, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	result.Version = made.Manifest.Version
+	return &result, nil
+}
+
+// fragmentRun is neighbouring fragments, by their places in a manifest.
+type fragmentRun struct{ start, end int }
+
+type compactionPlan struct {
+	// groups each become one fragment.
+	groups  []fragmentRun
+	skipped int
+}
+
+func planCompaction(manifest *lance.Manifest, purge bool) (plan compactionPlan) {
+	var run fragmentRun
+	var runRows, runBytes uint64
+	var worthAlone bool
+	endRun := func(next int) {
+		if run.end-run.start > 1 || worthAlone {
+			plan.groups = append(plan.groups, run)
+		}
+		run, runRows, runBytes, worthAlone = fragmentRun{next, next}, 0, 0, false
+	}
+	for i := range manifest.Fragments {
+		fragment := &manifest.Fragments[i]
+		rows, bytes, deleted := fragment.LiveRows(), uint64(0), fragment.DeletedRows()
+		for _, file := range fragment.Files {
+			bytes += file.Size
+		}
+		purged := purge && deleted > 0
+		stale := purged || deleted > 0 && deleted*deletedShare >= fragment.PhysicalRows
+		switch small := rows < compactedRows/2 && bytes < compactedBytes/2; {
+		case !stale && !small:
+			endRun(i + 1)
+		case isIndexed(manifest, fragment):
+			// It stays apart from its neighbours, whose rows the same indexes may not hold.
+			if endRun(i + 1); purged {
+				plan.groups = append(plan.groups, fragmentRun{i, i + 1})
+			} else {
+				plan.skipped++
+			}
+		default:
+			if runRows+rows > compactedRows || runBytes+bytes > compactedBytes {
+				endRun(i)
+			}
+			run.end, runRows, runBytes, worthAlone = i+1, runRows+rows, runBytes+bytes, worthAlone || stale
+		}
+	}
+	endRun(0)
+	return plan
+}
+
+func isIndexed(manifest *lance.Manifest, fragment *lance.Fragment) bool {
+	return slices.ContainsFunc(manifest.Indexes, func(index lance.Index) bool { return index.Covers(fragment.ID) })
+}
+
+// keepingOrder gives new ids to the untouched fragments behind the first rewritten one too. Rows are read in the order of
+// fragment ids, and new ids are the highest. Indexes and deletion files name ids, so with either the order does change.
+func keepingOrder(manifest *lance.Manifest, rewrites []commit.Rewrite) []commit.Rewrite {
+	var ordered []commit.Rewrite
+	rest := rewrites
+	at, _ := manifest.FragmentIndex(rest[0].Old[0])
+	for at < len(manifest.Fragments) {
+		fragment := &manifest.Fragments[at]
+		switch {
+		case len(rest) > 0 && rest[0].Old[0] == fragment.ID:
+			ordered, rest = append(ordered, rest[0]), rest[1:]
+		case fragment.Deletion != nil || isIndexed(manifest, fragment):
+			return rewrites
+		default:
+			ordered = append(ordered, commit.Rewrite{Old: []lance.FragmentID{fragment.ID}, New: []lance.Fragment{fragment.Clone()}})
+		}
+		at += len(ordered[len(ordered)-1].Old)
+	}
+	return ordered
+}

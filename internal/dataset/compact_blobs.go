@@ -1,0 +1,183 @@
+package dataset
+
+import (
+	"cmp"
+	"context"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lance-flight/lance-flight/blobstore"
+	"github.com/lance-flight/lance-flight/commit"
+	"github.com/lance-flight/lance-flight/internal/ingest"
+	"github.com/lance-flight/lance-flight/internal/ingest/convert"
+	"github.com/lance-flight/lance-flight/internal/lance"
+	"github.com/lance-flight/lance-flight/internal/lance/datafile"
+	"github.com/lance-flight/lance-flight/internal/parallel"
+	"github.com/lance-flight/lance-flight/internal/scan"
+)
+
+// fragmentRows is rows of one fragment on their way to a new file.
+type fragmentRows struct {
+	fragment *lance.Fragment
+	// fields are the new file's columns, under the ids that this fragment's files know them by.
+	fields []*lance.Field
+	rows   []datafile.Rows
+	blobs  blobFate
+}
+
+// blobFate is what becomes of the blobs that some rows own.
+type blobFate int
+
+const (
+	copyBlobs blobFate = iota
+	// leaveBlobs points the new file at the bytes where they are.
+	leaveBlobs
+	// emptyBlobs is for deleted rows.
+	emptyBlobs
+)
+
+// storeWorkers is how many fragments to read at once.
+func storeWorkers(store *blobstore.Store) int {
+	if store.IsRemote() {
+		return stepFragments
+	}
+	return 1
+}
+
+// readAll returns the columns of each source, in stored form. They belong to the garbage collector.
+func readAll(ctx context.Context, table *scan.Table, workers int, sources []fragmentRows) ([][]arrow.Array, error) {
+	read := make([][]arrow.Array, len(sources))
+	return read, parallel.Each(ctx, len(sources), workers, func(ctx context.Context, i int) (err error) {
+		if source := &sources[i]; len(source.rows) > 0 {
+			read[i], err = table.ReadFragment(ctx, source.fragment, source.fields, source.rows)
+		}
+		return err
+	})
+}
+
+// blobCopier turns stored descriptors into payloads for a new data file.
+type blobCopier struct {
+	table       *scan.Table
+	destination ingest.Destination
+	// managed is set once a descriptor points into another data file's sidecars.
+	managed bool
+
+	// The checksums of the data file that was asked about last.
+	sumsOf *lance.DataFile
+	sums   *commit.Checksums
+}
+
+func newBlobCopier(table *scan.Table, destination ingest.Destination) *blobCopier {
+	return &blobCopier{table: table, destination: destination}
+}
+
+// resolver serves a table whose values were appended with their place in sources as their origin.
+func (b *blobCopier) resolver(ctx context.Context, rows *convert.Table, sources []fragmentRows) ingest.Resolver {
+	return func(blobs *convert.Column, placement ingest.Placement, payloads []ingest.Payload) error {
+		type home struct {
+			scan.Locator
+			file *lance.DataFile
+		}
+		homes := make([]*home, len(sources))
+		for i := range payloads {
+			p, origin := &payloads[i], blobs.Origin(i)
+			source := &sources[origin]
+			if p.Null || source.blobs == emptyBlobs {
+				continue
+			}
+			if p.Descriptor = blobs.DescriptorAt(i); p.Descriptor.Kind == lance.External {
+				continue
+			}
+			if p.Descriptor.Size == 0 {
+				p.Descriptor = lance.Descriptor{}
+				continue
+			}
+			if homes[origin] == nil {
+				field := rows.BlobField(blobs, source.fields)
+				locator, err := b.table.Locator(ctx, source.fragment, field)
+				if err != nil {
+					return err
+				}
+				homes[origin] = &home{locator, source.fragment.FileWith(field.ID)}
+			}
+			blob := homes[origin].Locate(ctx, p.Descriptor)
+			if blob.Err != nil {
+				return blob.Err
+			}
+			carry := b.copy
+			if source.blobs == leaveBlobs {
+				carry = b.leave
+			}
+			if err := carry(ctx, p, homes[origin].file, blob.Extent, placement); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}
+
+// copy keeps a blob's kind, but for those that no longer say how it was placed: managed ones, and legacy ones, which read
+// as inline whatever their size. Rows that share bytes go on sharing them.
+func (b *blobCopier) copy(ctx context.Context, p *ingest.Payload, file *lance.DataFile, extent blobstore.Extent, placement ingest.Placement) error {
+	old := p.Descriptor
+	p.Descriptor = lance.Descriptor{Kind: old.Kind, Size: old.Size}
+	if old.Kind != lance.Packed && old.Kind != lance.Dedicated {
+		p.Descriptor.Kind = placement.Kind(old.Size)
+	}
+	p.Object, p.Offset, p.Identity = extent.Object, extent.Offset, ingest.IdentityOfExtent(extent)
+	if old.Kind != lance.Dedicated || file.Base != nil {
+		return nil
+	}
+	// With its checksum at hand, a dedicated blob need not be read.
+	sums, err := b.checksums(ctx, file)
+	if err == nil && old.ID >= 1 && int(old.ID) <= len(sums.Sidecars) && sums.Sidecars[old.ID-1].Size == old.Size {
+		p.Link = &sums.Sidecars[old.ID-1]
+	}
+	return err
+}
+
+// checksums returns zeros for a file that has no record.
+func (b *blobCopier) checksums(ctx context.Context, file *lance.DataFile) (*commit.Checksums, error) {
+	if b.sumsOf != file {
+		sums, err := b.destination.Log.Checksums(ctx, strings.TrimSuffix(file.Path, lance.DataFileSuffix))
+		if err != nil {
+			return nil, err
+		}
+		b.sumsOf, b.sums = file, cmp.Or(sums, &commit.Checksums{})
+	}
+	return b.sums, nil
+}
+
+// leave describes a blob to another data file without reading it. A sidecar is named by a managed descriptor. The data
+// file that holds inline blobs cannot be: cleanup deletes it once no fragment lists it, whatever descriptors say. So it is
+// linked as a pack of the new file.
+func (b *blobCopier) leave(ctx context.Context, p *ingest.Payload, file *lance.DataFile, extent blobstore.Extent, placement ingest.Placement) error {
+	switch old := p.Descriptor; {
+	case old.Kind > lance.Dedicated:
+	case old.Kind != lance.Inline:
+		p.Descriptor, b.managed = b.managedSidecar(file, old.ID, extent), true
+	case extent.Object.Store != b.destination.Store:
+		return b.copy(ctx, p, file, extent, placement)
+	default:
+		sums, err := b.checksums(ctx, file)
+		if err != nil {
+			return err
+		}
+		p.Descriptor.Kind, p.Object, p.Offset, p.Link = lance.Packed, extent.Object, extent.Offset, &sums.Data
+	}
+	return nil
+}
+
+func (b *blobCopier) managedSidecar(file *lance.DataFile, id uint32, extent blobstore.Extent) lance.Descriptor {
+	managed := lance.Descriptor{Kind: lance.Managed, Position: uint64(extent.Offset), Size: uint64(extent.Length)}
+	dataFile := lance.DataDir + "/" + file.Path
+	if file.Base != nil {
+		managed.Kind, managed.ID = lance.ManagedInBase, uint32(*file.Base)
+		if !b.table.Manifest.Base(*file.Base).IsDatasetRoot {
+			dataFile = file.Path
+		}
+	}
+	managed.URI = lance.SidecarPath(dataFile, lance.BlobID(id))
+	return managed
+}

@@ -1,0 +1,230 @@
+package dataset
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"slices"
+
+	"github.com/lance-flight/lance-flight/commit"
+	"github.com/lance-flight/lance-flight/internal/ingest"
+	"github.com/lance-flight/lance-flight/internal/ingest/convert"
+	"github.com/lance-flight/lance-flight/internal/lance"
+	"github.com/lance-flight/lance-flight/internal/lance/datafile"
+	"github.com/lance-flight/lance-flight/internal/parallel"
+	"github.com/lance-flight/lance-flight/internal/scan"
+	"github.com/lance-flight/lance-flight/wire"
+)
+
+const (
+	// Stored rows are rewritten a step at a time: about this much decoded, from at most this many fragments.
+	stepBytes     = 4 << 20
+	stepRows      = 32 << 10
+	stepFragments = 32
+	// stepMemory is what a step holds: the rows as read, as rearranged and as encoded.
+	stepMemory = 3 * stepBytes
+)
+
+// fingerprint tells whether what some files were made from is still the same.
+type fingerprint [sha256.Size]byte
+
+// rewriter writes the fragments of one compaction, and keeps them for when it is planned again.
+type rewriter struct {
+	destination ingest.Destination
+	done        map[fingerprint][]lance.Fragment
+	rounds      int
+}
+
+// rewrite returns a rewrite for each group, whose files are durable.
+func (r *rewriter) rewrite(ctx context.Context, table *scan.Table, groups []fragmentRun) ([]commit.Rewrite, error) {
+	if err := r.destination.Account.Acquire(ctx, stepMemory); err != nil {
+		return nil, err
+	}
+	defer r.destination.Account.Release(stepMemory)
+	output := ingest.NewOutput(ctx, r.destination)
+	defer output.Close()
+	rewrites, schema, wrote := make([]commit.Rewrite, len(groups)), table.Manifest.Schema.Marshal(), false
+	for i, group := range groups {
+		described := slices.Clone(schema)
+		for _, old := range table.Manifest.Fragments[group.start:group.end] {
+			rewrites[i].Old, described = append(rewrites[i].Old, old.ID), old.Append(described)
+		}
+		key := fingerprint(sha256.Sum256(described))
+		if _, done := r.done[key]; !done {
+			if r.rounds >= maxRewriteRounds {
+				return nil, wire.Errorf(wire.CommitConflict, "other writers keep changing the fragments of %s that are being compacted", table)
+			}
+			fragments, err := rewriteGroup(ctx, output, table, group)
+			if err != nil {
+				return nil, err
+			}
+			r.done[key], wrote = fragments, true
+		}
+		rewrites[i].New = r.done[key]
+	}
+	if wrote {
+		r.rounds++
+	}
+	return rewrites, output.Wait()
+}
+
+// groupCopy copies the live rows of some fragments to one.
+type groupCopy struct {
+	table  *scan.Table
+	output *ingest.Output
+	rows   *convert.Table
+	writer *ingest.Writer
+	blobs  *blobCopier
+
+	// step is the rows that will be read together next.
+	step                []fragmentRows
+	stepRows, stepBytes int64
+	copied              uint64
+	lineage             lineage
+}
+
+// rewriteGroup returns the group's one new fragment, or none if it has no live row.
+func rewriteGroup(ctx context.Context, output *ingest.Output, table *scan.Table, group fragmentRun) ([]lance.Fragment, error) {
+	c := &groupCopy{table: table, output: output, blobs: newBlobCopier(table, output.Destination)}
+	fields, err := heldFields(table.Manifest, group)
+	if err != nil {
+		return nil, err
+	}
+	if c.rows, err = convert.NewStoredTable(fields); err != nil {
+		return nil, err
+	}
+	if c.writer, err = output.NewWriter(c.rows, ingest.Unlimited); err != nil {
+		return nil, err
+	}
+	for start := group.start; start < group.end; start += stepFragments {
+		if err := c.copyFragments(ctx, fragmentRun{start, min(start+stepFragments, group.end)}); err != nil {
+			return nil, err
+		}
+	}
+	fragments, err := c.writer.Finish()
+	if len(fragments) > 0 && table.Manifest.WriterFlags.Has(lance.FlagStableRowIDs) {
+		fragments[0].RowIDs = c.lineage.ids.Marshal()
+		fragments[0].CreatedAt, fragments[0].UpdatedAt = c.lineage.created.Marshal(), c.lineage.updated.Marshal()
+	}
+	return fragments, err
+}
+
+// heldFields leaves out the columns that no file of the group holds. They read as null from the new file too.
+func heldFields(manifest *lance.Manifest, group fragmentRun) ([]*lance.Field, error) {
+	held := map[lance.FieldID]bool{}
+	for _, fragment := range manifest.Fragments[group.start:group.end] {
+		for _, file := range fragment.Files {
+			for _, id := range file.Fields {
+				held[id] = true
+			}
+		}
+	}
+	var fields []*lance.Field
+	for _, field := range manifest.Schema.Fields {
+		if field.Prune(func(part *lance.Field) bool { return held[part.ID] }) != nil {
+			if err := field.CheckType(); err != nil {
+				return nil, err
+			}
+			fields = append(fields, field)
+		}
+	}
+	if fields == nil {
+		return nil, wire.Errorf(wire.Unsupported, "fragment %d holds none of the dataset's columns", manifest.Fragments[group.start].ID)
+	}
+	return fields, nil
+}
+
+func (c *groupCopy) copyFragments(ctx context.Context, run fragmentRun) error {
+	fragments := c.table.Manifest.Fragments[run.start:run.end]
+	live := make([][]scan.Span, len(fragments))
+	err := parallel.Each(ctx, len(fragments), storeWorkers(c.output.Store), func(ctx context.Context, i int) (err error) {
+		if live[i], err = c.table.Live(ctx, run.start+i); err == nil {
+			// This opens the files, side by side.
+			_, err = c.table.BytesPerRow(ctx, &fragments[i], c.rows.Fields, datafile.Rows{End: fragments[i].PhysicalRows})
+		}
+		return err
+	})
+	for i := 0; err == nil && i < len(fragments); i++ {
+		if c.table.Manifest.WriterFlags.Has(lance.FlagStableRowIDs) {
+			err = c.lineage.add(c.table, run.start+i, live[i])
+		}
+		for at := 0; err == nil && at < len(live[i]); at++ {
+			err = c.add(ctx, &fragments[i], live[i][at].FileRows())
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return c.flush(ctx)
+}
+
+// add puts rows in the current step, and in further ones as each fills.
+func (c *groupCopy) add(ctx context.Context, fragment *lance.Fragment, rows datafile.Rows) error {
+	for rows.Start < rows.End {
+		ahead := datafile.Rows{Start: rows.Start, End: min(rows.End, rows.Start+uint64(stepRows-c.stepRows))}
+		perRow, err := c.table.BytesPerRow(ctx, fragment, c.rows.Fields, ahead)
+		if err != nil {
+			return err
+		}
+		n := min(int64(ahead.End-ahead.Start), (stepBytes-c.stepBytes)/max(perRow, 1)+1)
+		if len(c.step) == 0 || c.step[len(c.step)-1].fragment != fragment {
+			c.step = append(c.step, fragmentRows{fragment: fragment, fields: c.rows.Fields})
+		}
+		last := &c.step[len(c.step)-1]
+		last.rows = append(last.rows, datafile.Rows{Start: rows.Start, End: rows.Start + uint64(n)})
+		rows.Start, c.stepRows, c.stepBytes = rows.Start+uint64(n), c.stepRows+n, c.stepBytes+n*perRow
+		if c.stepRows >= stepRows || c.stepBytes >= stepBytes {
+			if err := c.flush(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (c *groupCopy) flush(ctx context.Context) error {
+	step := c.step
+	if c.step, c.stepRows, c.stepBytes = nil, 0, 0; len(step) == 0 {
+		return nil
+	}
+	read, err := readAll(ctx, c.table, storeWorkers(c.output.Store), step)
+	if err != nil {
+		return err
+	}
+	defer c.rows.Reset()
+	for i, columns := range read {
+		for column, values := range columns {
+			if err := c.rows.Append(column, values, 0, values.Len(), i); err != nil {
+				return err
+			}
+		}
+	}
+	c.copied += uint64(c.rows.Len())
+	return c.writer.Write(c.blobs.resolver(ctx, c.rows, step), c.copied-uint64(c.rows.Len()))
+}
+
+// lineage is what a table with stable row ids records about each row.
+type lineage struct {
+	ids              lance.RowIDs
+	created, updated lance.RowVersions
+}
+
+func (l *lineage) add(table *scan.Table, place int, live []scan.Span) error {
+	ids, err := table.RowIDs(place)
+	if err != nil {
+		return err
+	}
+	fragment := &table.Manifest.Fragments[place]
+	created, createdErr := lance.UnmarshalRowVersions(fragment.CreatedAt)
+	updated, updatedErr := lance.UnmarshalRowVersions(fragment.UpdatedAt)
+	if err := errors.Join(createdErr, updatedErr); err != nil {
+		return wire.Errorf(wire.Corrupt, "the manifest of %s: row versions of fragment %d: %w", table, fragment.ID, err)
+	}
+	for _, span := range live {
+		for row := span.Start; row < span.End; row++ {
+			l.ids = l.ids.Append(ids.At(row), 1)
+			l.created, l.updated = l.created.Append(created.At(row), 1), l.updated.Append(updated.At(row), 1)
+		}
+	}
+	return nil
+}
