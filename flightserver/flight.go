@@ -7,6 +7,7 @@ import (
 	flightpb "github.com/apache/arrow-go/v18/arrow/flight/gen/flight"
 
 	"github.com/lance-flight/lance-flight/actions"
+	"github.com/lance-flight/lance-flight/blobstore"
 	"github.com/lance-flight/lance-flight/ticket"
 	"github.com/lance-flight/lance-flight/wire"
 )
@@ -16,11 +17,12 @@ import (
 type flightService struct {
 	flightpb.UnimplementedFlightServiceServer
 	service     *actions.Service
+	sql         *sqlService
 	actionNames map[string]bool
 }
 
-func newFlightService(service *actions.Service) *flightService {
-	f := &flightService{service: service, actionNames: map[string]bool{}}
+func newFlightService(service *actions.Service, budget *blobstore.Budget) *flightService {
+	f := &flightService{service: service, sql: newSQLService(service, budget), actionNames: map[string]bool{}}
 	for _, action := range service.List() {
 		f.actionNames[action.Name] = true
 	}
@@ -29,6 +31,9 @@ func newFlightService(service *actions.Service) *flightService {
 
 func (f *flightService) DoGet(request *flight.Ticket, stream flight.FlightService_DoGetServer) error {
 	c := callOf(stream.Context())
+	if command := sqlCommand(request.GetTicket()); command != nil {
+		return f.sql.doGet(c, command)
+	}
 	read, err := ticket.Parse(request.GetTicket())
 	if err != nil {
 		return err
@@ -48,6 +53,9 @@ func (f *flightService) DoPut(stream flight.FlightService_DoPutServer) error {
 		return err
 	}
 	defer u.close()
+	if command := sqlCommand(u.descriptor.GetCmd()); command != nil {
+		return bindParameters(u, command, stream)
+	}
 	command, err := putCommandOf(u.descriptor)
 	if err != nil {
 		return err
@@ -89,6 +97,10 @@ func putCommandOf(descriptor *flight.FlightDescriptor) (*wire.PutCommand, error)
 func (f *flightService) DoAction(action *flight.Action, stream flight.FlightService_DoActionServer) error {
 	c := callOf(stream.Context())
 	name := action.GetType()
+	if answer, ok := sqlActions[name]; ok {
+		c.action = name
+		return f.sql.doAction(c, answer, action.GetBody(), stream)
+	}
 	if answer, ok := endpointActions[name]; ok {
 		c.action = name
 		body, err := answer(action.GetBody())
@@ -123,7 +135,7 @@ func datasetOf(body []byte) string {
 }
 
 func (f *flightService) ListActions(_ *flight.Empty, stream flight.FlightService_ListActionsServer) error {
-	for _, action := range f.service.List() {
+	for _, action := range append(f.service.List(), sqlActionDescriptions...) {
 		if err := stream.Send(&flight.ActionType{Type: action.Name, Description: action.Summary}); err != nil {
 			return err
 		}

@@ -37,6 +37,9 @@ func (c *call) ticketOf(descriptor *flight.FlightDescriptor) (read *ticket.Ticke
 
 func (f *flightService) GetSchema(ctx context.Context, descriptor *flight.FlightDescriptor) (*flight.SchemaResult, error) {
 	c := callOf(ctx)
+	if command := sqlCommand(descriptor.GetCmd()); command != nil {
+		return f.sql.getSchema(c, command)
+	}
 	read, err := c.ticketOf(descriptor)
 	if err != nil {
 		return nil, err
@@ -49,6 +52,9 @@ func (f *flightService) GetSchema(ctx context.Context, descriptor *flight.Flight
 }
 
 func (f *flightService) GetFlightInfo(ctx context.Context, descriptor *flight.FlightDescriptor) (*flight.FlightInfo, error) {
+	if command := sqlCommand(descriptor.GetCmd()); command != nil {
+		return f.sql.getFlightInfo(callOf(ctx), descriptor, command)
+	}
 	read, err := callOf(ctx).ticketOf(descriptor)
 	if err != nil {
 		return nil, err

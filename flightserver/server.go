@@ -62,7 +62,9 @@ type Server struct {
 }
 
 // New returns a server that is ready to Serve.
-func New(config Config) *Server { return newServer(config, newFlightService(config.Service)) }
+func New(config Config) *Server {
+	return newServer(config, newFlightService(config.Service, config.Budget))
+}
 
 func newServer(config Config, service flightpb.FlightServiceServer) *Server {
 	s := &Server{

@@ -3,6 +3,7 @@ package sql_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -277,4 +278,32 @@ func FuzzFilter(f *testing.F) {
 			require.Equal(t, whole, head+tail)
 		}
 	})
+}
+
+func BenchmarkFilter(b *testing.B) {
+	const copies = 10_000
+	small := sample(b, memory.DefaultAllocator)
+	columns := make([]arrow.Array, small.NumCols())
+	for i, column := range small.Columns() {
+		var err error
+		columns[i], err = array.Concatenate(slices.Repeat([]arrow.Array{column}, copies), memory.DefaultAllocator)
+		require.NoError(b, err)
+	}
+	batch := array.NewRecordBatch(small.Schema(), columns, copies*small.NumRows())
+	for _, filter := range []string{
+		"i > 3 AND i8 < 9", "f > 0.5", "s = 'a%b'", "s ILIKE '%b%'", "i IN (1, 7, 9)", "u % 10 = 0", "dic = 'a'",
+		"tz > TIMESTAMP '2020-01-01 00:00:00'",
+	} {
+		parsed, err := sql.ParseFilter(filter)
+		require.NoError(b, err)
+		predicate, err := sql.Bind(parsed, batch.Schema())
+		require.NoError(b, err)
+		b.Run(filter, func(b *testing.B) {
+			for b.Loop() {
+				_, err := predicate.Eval(b.Context(), memory.DefaultAllocator, batch)
+				require.NoError(b, err)
+			}
+			b.ReportMetric(float64(b.Elapsed())/float64(b.N)/float64(batch.NumRows()), "ns/row")
+		})
+	}
 }

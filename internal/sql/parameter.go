@@ -24,6 +24,11 @@ func (b *binder) parameter(e *parameterExpr) *node {
 	case e.index >= len(arguments):
 		return b.failf(e.position, "parameter %d has no value", e.index+1)
 	}
+	// Each use counts, since $1 can be written any number of times.
+	if b.scope.argumentBytes += len(arguments[e.index]); b.scope.argumentBytes > wire.MaxFilterBytes {
+		b.fail(errArgumentsTooLarge())
+		return nullNode(e.position, arrow.Null)
+	}
 	value, err := parseLiteral(arguments[e.index], e.position)
 	if err != nil {
 		return b.failf(e.position, "parameter %d is not a literal", e.index+1)
@@ -31,7 +36,7 @@ func (b *binder) parameter(e *parameterExpr) *node {
 	return b.value(value)
 }
 
-// parseLiteral reads what Literal wrote, as if it stood at a position in a statement.
+// parseLiteral reads what Literals wrote, as if it stood at a position in a statement.
 func parseLiteral(text string, at position) (Expr, error) {
 	parsed, err := ParseFilter(text)
 	if err != nil {
@@ -49,9 +54,27 @@ func parseLiteral(text string, at position) (Expr, error) {
 	return parsed, nil
 }
 
-// Literal spells a parameter's value, an array of one row, as SQL. The parameter then selects the same rows as that
+// Literals spells the values of parameters, a batch of one row, as SQL. A parameter then selects the same rows as that
 // literal would, and can travel in a ticket.
-func Literal(ctx context.Context, value arrow.Array) (string, error) {
+func Literals(ctx context.Context, values arrow.RecordBatch) (literals []string, err error) {
+	var size uint64
+	literals = make([]string, values.NumCols())
+	for i, value := range values.Columns() {
+		if size += value.Data().SizeInBytes(); size > 2*wire.MaxFilterBytes {
+			return nil, errArgumentsTooLarge()
+		}
+		if literals[i], err = literalOf(ctx, value); err != nil {
+			return nil, fmt.Errorf("parameter %d: %w", i+1, err)
+		}
+	}
+	return literals, nil
+}
+
+func errArgumentsTooLarge() error {
+	return wire.Errorf(wire.TooLarge, "the parameters' values are more than the limit of %d bytes", wire.MaxFilterBytes)
+}
+
+func literalOf(ctx context.Context, value arrow.Array) (string, error) {
 	if !familyOf(plainType(value.DataType())).isOrdered() {
 		return "", wire.Errorf(wire.Unsupported, "a parameter cannot be of type %s", describe(value.DataType()))
 	}

@@ -12,7 +12,7 @@ type Scope struct {
 	Schema *arrow.Schema
 	// Qualifiers are the paths by which a column's name may be prefixed, longest first.
 	Qualifiers [][]string
-	// Arguments holds each parameter's value, from Literal. While it is nil, every parameter is null.
+	// Arguments holds each parameter's value, from Literals. While it is nil, every parameter is null.
 	Arguments []string
 	// Blobs names, by the FlatName of a field that holds blobs, cheaper columns that answer IS NULL and length() in its place.
 	Blobs map[string]BlobColumns
@@ -20,6 +20,7 @@ type Scope struct {
 	Now time.Time
 
 	names          []string
+	argumentBytes  int
 	parameterTypes map[int]arrow.DataType
 }
 
@@ -106,13 +107,8 @@ func (s *Scope) columnNames() []string {
 	return s.names
 }
 
-// ParameterType is the type that the expressions bound so far expect of a parameter, counted from 0.
-func (s *Scope) ParameterType(index int) arrow.DataType {
-	if expected, ok := s.parameterTypes[index]; ok {
-		return expected
-	}
-	return stringType
-}
+// ParameterType is the type that the expressions bound so far expect of a parameter, counted from 0, or nil.
+func (s *Scope) ParameterType(index int) arrow.DataType { return s.parameterTypes[index] }
 
 func (s *Scope) expectParameter(index int, t arrow.DataType) {
 	if s.parameterTypes == nil {

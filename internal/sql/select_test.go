@@ -117,9 +117,10 @@ func TestAParameterSelectsTheRowsThatHoldItsValue(t *testing.T) {
 		s, err := sql.ParseSelect(fmt.Sprintf(`SELECT 1 WHERE %q IS NOT DISTINCT FROM ?`, field.Name))
 		require.NoError(t, err)
 		for row := range batch.NumRows() {
-			literal, err := sql.Literal(t.Context(), array.NewSlice(batch.Column(i), row, row+1))
+			value := array.NewSlice(batch.Column(i), row, row+1)
+			literal, err := sql.Literals(t.Context(), array.NewRecordBatch(arrow.NewSchema([]arrow.Field{field}, nil), []arrow.Array{value}, 1))
 			require.NoError(t, err)
-			predicate, err := (&sql.Scope{Schema: batch.Schema(), Arguments: []string{literal}}).Predicate(s.Where)
+			predicate, err := (&sql.Scope{Schema: batch.Schema(), Arguments: literal}).Predicate(s.Where)
 			require.NoError(t, err, literal)
 			mask, err := predicate.Eval(t.Context(), memory.DefaultAllocator, batch)
 			require.NoError(t, err)
@@ -129,12 +130,12 @@ func TestAParameterSelectsTheRowsThatHoldItsValue(t *testing.T) {
 }
 
 func TestParametersTakeTheTypeOfWhatTheyMeet(t *testing.T) {
-	s, err := sql.ParseSelect("SELECT 1 WHERE i8 = ? AND ? < tz AND s LIKE ? AND dec IN (?, 1) AND f * ? > 1 AND ? IS NULL")
+	s, err := sql.ParseSelect("SELECT 1 WHERE i8 = ? AND ? < tz AND s LIKE ? AND dec IN (?, 1) AND f * ? > 1")
 	require.NoError(t, err)
 	scope := &sql.Scope{Schema: sample(t, memory.DefaultAllocator).Schema()}
 	_, err = scope.Predicate(s.Where)
 	require.NoError(t, err)
-	for i, want := range []string{"int8", "timestamp[ns, tz=America/New_York]", "utf8", "decimal(10, 2)", "float64", "utf8"} {
+	for i, want := range []string{"int8", "timestamp[ns, tz=America/New_York]", "utf8", "decimal(10, 2)", "float64"} {
 		assert.Equal(t, want, scope.ParameterType(i).String())
 	}
 }

@@ -1,0 +1,114 @@
+package flightserver
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/flight"
+	"github.com/apache/arrow-go/v18/arrow/flight/flightsql/schema_ref"
+	flightpb "github.com/apache/arrow-go/v18/arrow/flight/gen/flight"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/lance-flight/lance-flight/internal/query"
+	"github.com/lance-flight/lance-flight/internal/sql"
+)
+
+const tableType, viewType = "TABLE", "VIEW"
+
+// sqlListing is the answer to a catalog call. Its rows are worked out only for DoGet.
+type sqlListing struct {
+	schema *arrow.Schema
+	rows   func() ([][]any, error)
+}
+
+func fixedListing(schema *arrow.Schema, rows ...[]any) *sqlListing {
+	return &sqlListing{schema, func() ([][]any, error) { return rows, nil }}
+}
+
+// listing returns nil if the message is no catalog call.
+func (s *sqlService) listing(c *call, message proto.Message) *sqlListing {
+	switch request := message.(type) {
+	case *flightpb.CommandGetCatalogs:
+		return fixedListing(schema_ref.Catalogs, []any{query.Catalog})
+	case *flightpb.CommandGetDbSchemas:
+		return &sqlListing{schema_ref.DBSchemas, func() ([][]any, error) { return s.schemaRows(c, request) }}
+	case *flightpb.CommandGetTables:
+		schema := schema_ref.Tables
+		if request.GetIncludeSchema() {
+			schema = schema_ref.TablesWithIncludedSchema
+		}
+		return &sqlListing{schema, func() ([][]any, error) { return s.tableRows(c, request) }}
+	case *flightpb.CommandGetTableTypes:
+		return fixedListing(schema_ref.TableTypes, []any{tableType}, []any{viewType})
+	case *flightpb.CommandGetPrimaryKeys:
+		return fixedListing(schema_ref.PrimaryKeys)
+	case *flightpb.CommandGetImportedKeys, *flightpb.CommandGetExportedKeys, *flightpb.CommandGetCrossReference:
+		return fixedListing(schema_ref.ImportedExportedKeysAndCrossReference)
+	case *flightpb.CommandGetSqlInfo:
+		return &sqlListing{schema_ref.SqlInfo, func() ([][]any, error) { return s.infoRows(c, request.GetInfo()) }}
+	case *flightpb.CommandGetXdbcTypeInfo:
+		return fixedListing(schema_ref.XdbcTypeInfo, typeInfoRows(request.DataType)...)
+	}
+	return nil
+}
+
+// inCatalog takes an empty name as no condition, which is what drivers that know of no catalog mean by it.
+func inCatalog(name string) bool { return name == "" || name == query.Catalog }
+
+func nameMatcher(pattern *string) func(string) bool {
+	if pattern == nil {
+		return func(string) bool { return true }
+	}
+	return sql.Like(*pattern)
+}
+
+func (s *sqlService) schemaRows(c *call, request *flightpb.CommandGetDbSchemas) (rows [][]any, err error) {
+	tables, err := s.engine.Tables(c.ctx, c.caller)
+	if err != nil || !inCatalog(request.GetCatalog()) {
+		return nil, err
+	}
+	matches := nameMatcher(request.DbSchemaFilterPattern)
+	for _, schema := range query.Schemas(tables) {
+		if matches(schema) {
+			rows = append(rows, []any{query.Catalog, schema})
+		}
+	}
+	return rows, nil
+}
+
+func typeOfTable(name query.TableName) string {
+	if name.IsView() {
+		return viewType
+	}
+	return tableType
+}
+
+func (s *sqlService) tableRows(c *call, request *flightpb.CommandGetTables) ([][]any, error) {
+	tables, err := s.engine.Tables(c.ctx, c.caller)
+	if err != nil || !inCatalog(request.GetCatalog()) {
+		return nil, err
+	}
+	inSchema, named := nameMatcher(request.DbSchemaFilterPattern), nameMatcher(request.TableNameFilterPattern)
+	tables = slices.DeleteFunc(tables, func(name query.TableName) bool {
+		types := request.GetTableTypes()
+		ofType := len(types) == 0 || slices.ContainsFunc(types, func(wanted string) bool { return strings.EqualFold(wanted, typeOfTable(name)) })
+		return !ofType || !inSchema(name.Schema) || !named(name.Table)
+	})
+	rows := make([][]any, len(tables))
+	for i, name := range tables {
+		rows[i] = []any{query.Catalog, name.Schema, name.Table, typeOfTable(name)}
+	}
+	if !request.GetIncludeSchema() {
+		return rows, nil
+	}
+	schemas, err := s.engine.Describe(c.ctx, c.caller, tables)
+	if err != nil {
+		return nil, err
+	}
+	for i, schema := range schemas {
+		rows[i] = append(rows[i], flight.SerializeSchema(schema, memory.DefaultAllocator))
+	}
+	return rows, nil
+}

@@ -1,0 +1,148 @@
+package query
+
+import (
+	"context"
+	"encoding/binary"
+	"math"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/lance-flight/lance-flight/blobstore"
+	"github.com/lance-flight/lance-flight/wire"
+)
+
+const (
+	addressBytes = 8
+	// entryOverhead is a string's header, with room for the list to grow and the allocator to round up.
+	entryOverhead = 24
+	// A sort pays for its memory in steps of this size.
+	paymentBytes = 64 << 10
+	// minSurplus is how many rows beyond those wanted are gathered before the worst are dropped.
+	minSurplus = 1024
+)
+
+// sort returns the addresses of the result's rows, in order. It holds no columns, only keys.
+func (r *run) sort() ([]uint64, error) {
+	s := &sorter{
+		ctx: r.ctx, account: r.account, maxBytes: r.workingBytes(),
+		wanted: int(min(r.window.offset, math.MaxInt32) + min(r.window.limit, math.MaxInt32)),
+	}
+	var paths [][]string
+	for _, key := range r.keys {
+		paths = append(paths, key.Columns()...)
+	}
+	var keys [][]byte
+	err := r.selected(r.readOf(paths, stepRows/(8*len(r.keys))), everything, func(batch arrow.RecordBatch, addresses []uint64) error {
+		for len(keys) < len(addresses) {
+			keys = append(keys, nil)
+		}
+		if err := r.writeKeys(batch, keys[:len(addresses)]); err != nil {
+			return err
+		}
+		for row, address := range addresses {
+			if err := s.add(binary.BigEndian.AppendUint64(keys[row], address)); err != nil {
+				return err
+			}
+			// Reusing a long key's memory would let a few long values in each batch add up.
+			if cap(keys[row]) > 256 {
+				keys[row] = nil
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	window := r.window
+	return window.cut(s.finish()), nil
+}
+
+// writeKeys replaces keys with those of a batch's rows.
+func (r *run) writeKeys(batch arrow.RecordBatch, keys [][]byte) error {
+	for row := range keys {
+		if keys[row] = keys[row][:0]; keys[row] == nil {
+			keys[row] = make([]byte, 0, 32)
+		}
+	}
+	for i, key := range r.keys {
+		values, err := key.Eval(r.ctx, memory.DefaultAllocator, batch)
+		if err != nil {
+			return err
+		}
+		write, total := r.parsed.OrderBy[i].KeyWriter(values), int64(0)
+		for row := range keys {
+			keys[row] = write(keys[row], row)
+			total += int64(len(keys[row]))
+		}
+		if values.Release(); total > r.workingBytes() {
+			return errSortTooLarge(r.workingBytes())
+		}
+	}
+	return nil
+}
+
+func errSortTooLarge(limit int64) error {
+	return wire.Errorf(wire.TooLarge, "ORDER BY needs more than the %d bytes that a sort may use under this server's memory limit; "+
+		"add a LIMIT, select fewer rows, or sort in Trino", limit)
+}
+
+// sorter keeps the first rows in key order. An entry is a key followed by its row's address, which breaks ties, so
+// the order is the same every time.
+type sorter struct {
+	ctx      context.Context
+	account  *blobstore.Account
+	wanted   int
+	maxBytes int64
+
+	entries []string
+	// worst is the last of the wanted entries so far, once there have been enough.
+	worst      string
+	held, paid int64
+}
+
+func (s *sorter) add(entry []byte) error {
+	if s.worst != "" && string(entry) > s.worst {
+		return nil
+	}
+	s.entries = append(s.entries, string(entry))
+	s.held += int64(len(entry)) + entryOverhead
+	// Dropping only a large surplus keeps the work of sorting again in proportion.
+	if surplus := len(s.entries) - s.wanted; surplus >= max(s.wanted, minSurplus) || s.held > s.maxBytes && surplus > s.wanted/8 {
+		s.dropSurplus()
+	}
+	if s.held > s.maxBytes {
+		return errSortTooLarge(s.maxBytes)
+	}
+	if s.held <= s.paid {
+		return nil
+	}
+	payment := max(s.held-s.paid, paymentBytes)
+	s.paid += payment
+	return s.account.Acquire(s.ctx, payment)
+}
+
+func (s *sorter) dropSurplus() {
+	slices.Sort(s.entries)
+	if len(s.entries) <= s.wanted {
+		return
+	}
+	for _, entry := range s.entries[s.wanted:] {
+		s.held -= int64(len(entry)) + entryOverhead
+	}
+	s.entries = slices.Delete(s.entries, s.wanted, len(s.entries))
+	s.worst = s.entries[s.wanted-1]
+}
+
+// finish returns the addresses in order, and keeps only their memory.
+func (s *sorter) finish() []uint64 {
+	s.dropSurplus()
+	addresses := make([]uint64, len(s.entries))
+	for i, entry := range s.entries {
+		addresses[i] = binary.BigEndian.Uint64([]byte(entry[len(entry)-addressBytes:]))
+	}
+	s.entries = nil
+	s.account.Release(s.paid - int64(len(addresses))*addressBytes)
+	return addresses
+}
