@@ -41,7 +41,7 @@ def test_an_append_keeps_all_that_the_table_had(server, client, name, storage_ve
 
     client.put(name, plain(6), mode="overwrite")
     theirs = server.root.lance(name)
-    assert (theirs.config()["team"], theirs.metadata, theirs.list_indices()) == ("vision", {"owner": "etl"}, [])
+    assert (theirs.config()["team"], theirs.metadata, theirs.describe_indices()) == ("vision", {"owner": "etl"}, [])
     assert theirs.to_table(with_row_id=True).to_pylist() == [{"id": 6, "_rowid": 6}]
 
 
