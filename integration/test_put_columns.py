@@ -35,8 +35,10 @@ ROWS = [{**FULL, "box": {"x": 1}}, {"id": 2}]
 def from_duckdb():
     return duckdb.sql(
         """select * from (values
-        ('r'::blob, 1::hugeint, 'cat'::enum('cat', 'dog'), 0.5, 3, ['a'], [1, 2], timestamptz '2024-03-04 05:06:07Z', {x: 1}),
-        (null, 2, null, null, null, null, null, null, null)) rows(raw, id, label, score, count, tags, vector, "at", box)"""
+        ('r'::blob, 1::hugeint, 'cat'::enum('cat', 'dog'), 0.5, 3, ['a'], [1, 2],
+            timestamptz '2024-03-04 05:06:07Z', {x: 1}),
+        (null, 2, null, null, null, null, null, null, null)
+        ) rows(raw, id, label, score, count, tags, vector, "at", box)"""
     ).to_arrow_table()
 
 

@@ -5,56 +5,13 @@ import (
 	"context"
 	"strings"
 
-	"github.com/apache/arrow-go/v18/arrow"
-
 	"github.com/lance-flight/lance-flight/blobstore"
 	"github.com/lance-flight/lance-flight/commit"
 	"github.com/lance-flight/lance-flight/internal/ingest"
 	"github.com/lance-flight/lance-flight/internal/ingest/convert"
 	"github.com/lance-flight/lance-flight/internal/lance"
-	"github.com/lance-flight/lance-flight/internal/lance/datafile"
-	"github.com/lance-flight/lance-flight/internal/parallel"
 	"github.com/lance-flight/lance-flight/internal/scan"
 )
-
-// fragmentRows is rows of one fragment on their way to a new file.
-type fragmentRows struct {
-	fragment *lance.Fragment
-	// fields are the new file's columns, under the ids that this fragment's files know them by.
-	fields []*lance.Field
-	rows   []datafile.Rows
-	blobs  blobFate
-}
-
-// blobFate is what becomes of the blobs that some rows own.
-type blobFate int
-
-const (
-	copyBlobs blobFate = iota
-	// leaveBlobs points the new file at the bytes where they are.
-	leaveBlobs
-	// emptyBlobs is for deleted rows.
-	emptyBlobs
-)
-
-// storeWorkers is how many fragments to read at once.
-func storeWorkers(store *blobstore.Store) int {
-	if store.IsRemote() {
-		return stepFragments
-	}
-	return 1
-}
-
-// readAll returns the columns of each source, in stored form. They belong to the garbage collector.
-func readAll(ctx context.Context, table *scan.Table, workers int, sources []fragmentRows) ([][]arrow.Array, error) {
-	read := make([][]arrow.Array, len(sources))
-	return read, parallel.Each(ctx, len(sources), workers, func(ctx context.Context, i int) (err error) {
-		if source := &sources[i]; len(source.rows) > 0 {
-			read[i], err = table.ReadFragment(ctx, source.fragment, source.fields, source.rows)
-		}
-		return err
-	})
-}
 
 // blobCopier turns stored descriptors into payloads for a new data file.
 type blobCopier struct {

@@ -16,18 +16,6 @@ import (
 	"github.com/lance-flight/lance-flight/wire"
 )
 
-const (
-	// Stored rows are rewritten a step at a time: about this much decoded, from at most this many fragments.
-	stepBytes     = 4 << 20
-	stepRows      = 32 << 10
-	stepFragments = 32
-	// stepMemory is what a step holds: the rows as read, as rearranged and as encoded.
-	stepMemory = 3 * stepBytes
-)
-
-// fingerprint tells whether what some files were made from is still the same.
-type fingerprint [sha256.Size]byte
-
 // rewriter writes the fragments of one compaction, and keeps them for when it is planned again.
 type rewriter struct {
 	destination ingest.Destination
@@ -148,8 +136,8 @@ func (c *groupCopy) copyFragments(ctx context.Context, run fragmentRun) error {
 		if c.table.Manifest.WriterFlags.Has(lance.FlagStableRowIDs) {
 			err = c.lineage.add(c.table, run.start+i, live[i])
 		}
-		for at := 0; err == nil && at < len(live[i]); at++ {
-			err = c.add(ctx, &fragments[i], live[i][at].FileRows())
+		if err == nil {
+			err = c.add(ctx, &fragments[i], live[i])
 		}
 	}
 	if err != nil {
@@ -158,24 +146,28 @@ func (c *groupCopy) copyFragments(ctx context.Context, run fragmentRun) error {
 	return c.flush(ctx)
 }
 
-// add puts rows in the current step, and in further ones as each fills.
-func (c *groupCopy) add(ctx context.Context, fragment *lance.Fragment, rows datafile.Rows) error {
-	for rows.Start < rows.End {
-		ahead := datafile.Rows{Start: rows.Start, End: min(rows.End, rows.Start+uint64(stepRows-c.stepRows))}
-		perRow, err := c.table.BytesPerRow(ctx, fragment, c.rows.Fields, ahead)
-		if err != nil {
-			return err
-		}
-		n := min(int64(ahead.End-ahead.Start), (stepBytes-c.stepBytes)/max(perRow, 1)+1)
-		if len(c.step) == 0 || c.step[len(c.step)-1].fragment != fragment {
-			c.step = append(c.step, fragmentRows{fragment: fragment, fields: c.rows.Fields})
-		}
-		last := &c.step[len(c.step)-1]
-		last.rows = append(last.rows, datafile.Rows{Start: rows.Start, End: rows.Start + uint64(n)})
-		rows.Start, c.stepRows, c.stepBytes = rows.Start+uint64(n), c.stepRows+n, c.stepBytes+n*perRow
-		if c.stepRows >= stepRows || c.stepBytes >= stepBytes {
-			if err := c.flush(ctx); err != nil {
-				return err
+// add puts a fragment's live rows in the current step, and in further ones as each fills.
+func (c *groupCopy) add(ctx context.Context, fragment *lance.Fragment, live []scan.Span) (err error) {
+	var sized datafile.Rows // the rows that perRow is good for
+	var perRow int64
+	for _, span := range live {
+		for rows := span.FileRows(); rows.Start < rows.End; {
+			if rows.Start >= sized.End {
+				if sized, perRow, err = nextStep(ctx, c.table, fragment, c.rows.Fields, rows.Start, stepBytes); err != nil {
+					return err
+				}
+			}
+			n := min(int64(min(rows.End, sized.End)-rows.Start), stepRows-c.stepRows, (stepBytes-c.stepBytes)/perRow+1)
+			if len(c.step) == 0 || c.step[len(c.step)-1].fragment != fragment {
+				c.step = append(c.step, fragmentRows{fragment: fragment, fields: c.rows.Fields})
+			}
+			last := &c.step[len(c.step)-1]
+			last.rows = append(last.rows, datafile.Rows{Start: rows.Start, End: rows.Start + uint64(n)})
+			rows.Start, c.stepRows, c.stepBytes = rows.Start+uint64(n), c.stepRows+n, c.stepBytes+n*perRow
+			if c.stepRows >= stepRows || c.stepBytes >= stepBytes {
+				if err := c.flush(ctx); err != nil {
+					return err
+				}
 			}
 		}
 	}

@@ -90,7 +90,7 @@ func (f *columnFile) write(ctx context.Context, destination ingest.Destination, 
 
 // nextStep returns the rows from start whose old and new values fit a step, and the matches among them.
 func (f *columnFile) nextStep(ctx context.Context, start uint64) (datafile.Rows, []match, error) {
-	step, err := nextStep(ctx, f.table, f.fragment, f.rows.Fields, start, mergeStepBytes)
+	step, _, err := nextStep(ctx, f.table, f.fragment, f.rows.Fields, start, mergeStepBytes)
 	if err != nil {
 		return step, nil, err
 	}

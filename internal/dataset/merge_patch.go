@@ -113,7 +113,7 @@ func eachKey(ctx context.Context, table *scan.Table, fragment *lance.Fragment, k
 	}
 	for rows := (datafile.Rows{}); rows.End < fragment.PhysicalRows; keys.Reset() {
 		// Many fragments are matched at once, so their steps are small.
-		if rows, err = nextStep(ctx, table, fragment, fields, rows.End, stepBytes/stepFragments); err != nil {
+		if rows, _, err = nextStep(ctx, table, fragment, fields, rows.End, stepBytes/stepFragments); err != nil {
 			return err
 		}
 		read, err := table.ReadFragment(ctx, fragment, fields, []datafile.Rows{rows})
@@ -128,14 +128,6 @@ func eachKey(ctx context.Context, table *scan.Table, fragment *lance.Fragment, k
 		}
 	}
 	return nil
-}
-
-// nextStep returns the rows from start that take about so many bytes, and at least one.
-func nextStep(ctx context.Context, table *scan.Table, fragment *lance.Fragment, fields []*lance.Field, start uint64, bytes int64) (datafile.Rows, error) {
-	rows := datafile.Rows{Start: start, End: min(start+stepRows, fragment.PhysicalRows)}
-	perRow, err := table.BytesPerRow(ctx, fragment, fields, rows)
-	rows.End = min(rows.End, start+uint64(bytes/max(perRow, 1))+1)
-	return rows, err
 }
 
 // loadKeys builds the index, and refuses a key that is null or sent twice.

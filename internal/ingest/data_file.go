@@ -11,6 +11,9 @@ import (
 	"github.com/lance-flight/lance-flight/internal/lance/datafile"
 )
 
+// unbudgetedBytes of rows may always wait for their page.
+const unbudgetedBytes = 512 << 10
+
 // dataFile is one data file being written, with its sidecars.
 type dataFile struct {
 	output  *Output
@@ -52,7 +55,15 @@ func (f *dataFile) size() uint64 { return uint64(f.encoder.Size()) + f.sidecarBy
 
 func (f *dataFile) write(columns []arrow.Array) error {
 	f.rows += uint64(columns[0].Len())
-	return f.encoder.Write(columns)
+	if err := f.encoder.Write(columns); err != nil {
+		return err
+	}
+	// Rows wait for a full page only while memory is plentiful. Otherwise the pages are smaller.
+	if f.output.tryHold(f.encoder.Buffered() - unbudgetedBytes) {
+		return nil
+	}
+	f.output.releaseHeld()
+	return f.encoder.Flush()
 }
 
 // store writes a payload's bytes, which are data or else come from stream, and completes its descriptor.
@@ -134,7 +145,7 @@ func (f *dataFile) close() (lance.DataFile, error) {
 		f.closeSidecar(pack)
 	}
 	entry, err := f.encoder.Close()
-	if err != nil {
+	if f.output.releaseHeld(); err != nil {
 		return entry, err
 	}
 	entry.Path = f.stem + lance.DataFileSuffix

@@ -11,6 +11,7 @@ import (
 
 	"github.com/lance-flight/lance-flight/blobstore"
 	"github.com/lance-flight/lance-flight/commit"
+	"github.com/lance-flight/lance-flight/internal/parallel"
 )
 
 // maxFinishing bounds the objects that are being synced or uploaded behind the writer, each of which may hold a buffer.
@@ -38,6 +39,8 @@ type Output struct {
 	files     []string
 	blobBytes uint64
 	open      map[*blobstore.Writer]bool
+	// held is what the account is charged for rows that wait in the current data file's encoder.
+	held int64
 }
 
 // NewOutput starts writing. Its work ends with ctx, and Close must be called.
@@ -65,6 +68,22 @@ func (o *Output) Close() {
 		object.Abort()
 	}
 	clear(o.open)
+	o.releaseHeld()
+}
+
+func (o *Output) tryHold(bytes int64) bool {
+	if bytes > o.held && !o.Account.TryAcquire(bytes-o.held) {
+		return false
+	}
+	o.held = max(o.held, bytes)
+	return true
+}
+
+func (o *Output) releaseHeld() {
+	if o.held > 0 {
+		o.Account.Release(o.held)
+		o.held = 0
+	}
 }
 
 // explain prefers the failure in the background to the cancellation that it caused.
@@ -77,7 +96,7 @@ func (o *Output) explain(err error) error {
 
 func (o *Output) inBackground(work func() error) {
 	o.finishing.Go(func() error {
-		err := work()
+		err := parallel.Contain(work)
 		if err != nil {
 			o.cancel(err)
 		}

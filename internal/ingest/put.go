@@ -3,8 +3,8 @@ package ingest
 import (
 	"context"
 	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
-	"io"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -75,22 +75,17 @@ func Count(ctx context.Context, command *wire.PutCommand, batches array.RecordRe
 }
 
 func newUpload(command *wire.PutCommand, sent *arrow.Schema) *commit.Upload {
-	digest := sha256.New()
-	describeFields(digest, sent.Fields())
-	return &commit.Upload{Name: command.Upload, Mode: command.Mode, On: command.On, SentSchema: fmt.Sprintf("%x", digest.Sum(nil)[:16])}
+	return &commit.Upload{Name: command.Upload, Mode: command.Mode, On: command.On, SentSchema: Fingerprint(sent)}
 }
 
-// describeFields leaves out metadata, where libraries put their version and a batch's place in its frame.
-func describeFields(out io.Writer, fields []arrow.Field) {
-	for _, field := range fields {
-		kind, extension := field.Type, ""
-		if wrapped, ok := kind.(arrow.ExtensionType); ok {
-			kind, extension = wrapped.StorageType(), wrapped.ExtensionName()
-		} else {
-			extension, _ = field.Metadata.GetValue(lance.ExtensionNameKey)
-		}
-		_, _ = fmt.Fprintf(out, "%q %q %t %s;", field.Name, extension, field.Nullable, kind)
+// Fingerprint is the same for a put and its retry. It leaves out metadata, which may hold a library's version or a time.
+func Fingerprint(sent *arrow.Schema) string {
+	digest := sha256.New()
+	for _, field := range sent.Fields() {
+		extension, _ := field.Metadata.GetValue(lance.ExtensionNameKey)
+		_, _ = fmt.Fprintf(digest, "%q %q %t %s;", field.Name, extension, field.Nullable, field.Type)
 	}
+	return hex.EncodeToString(digest.Sum(nil)[:16])
 }
 
 // eachBatch holds the stream to expect_rows, and returns its rows. base is the number of a batch's first row.

@@ -4,17 +4,16 @@ import (
 	"context"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/lance-flight/lance-flight/blobstore"
 	"github.com/lance-flight/lance-flight/commit"
 	"github.com/lance-flight/lance-flight/internal/ingest/convert"
 	"github.com/lance-flight/lance-flight/internal/lance"
+	"github.com/lance-flight/lance-flight/internal/parallel"
 	"github.com/lance-flight/lance-flight/wire"
 )
 
-// UploadScheme starts the URI of a blob that put_blob staged.
-const UploadScheme = "upload://"
+// uploadScheme starts the URI of a blob that put_blob staged.
+const uploadScheme = "upload://"
 
 const (
 	// maxKnownURIs bounds the memory that spares rows with the same URI a second look at it.
@@ -88,10 +87,7 @@ func (r *uriResolver) targetsOf(blobs *convert.Column) ([]*target, error) {
 	if len(r.known) > maxKnownURIs {
 		clear(r.known)
 	}
-	var targets []*target
-	var lookups errgroup.Group
-	lookups.SetLimit(maxLookups)
-	defer func() { _ = lookups.Wait() }()
+	var targets, fresh []*target
 	for i := range blobs.Len() {
 		if blobs.IsNull(i) {
 			continue
@@ -107,7 +103,7 @@ func (r *uriResolver) targetsOf(blobs *convert.Column) ([]*target, error) {
 				return nil, &payloadError{i, err}
 			}
 			if r.known[t.uri] = t; t.lookedUp {
-				lookups.Go(func() error { t.failure = r.lookUp(r.output.ctx, t); return nil })
+				fresh = append(fresh, t)
 			}
 		}
 		if targets == nil {
@@ -115,13 +111,19 @@ func (r *uriResolver) targetsOf(blobs *convert.Column) ([]*target, error) {
 		}
 		targets[i] = t
 	}
-	return targets, nil
+	return targets, parallel.Each(r.output.ctx, len(fresh), maxLookups, func(ctx context.Context, i int) error {
+		// A store that is down ends the put at once. Any other failure waits to be told with its row.
+		if fresh[i].failure = r.lookUp(ctx, fresh[i]); wire.ReasonOf(fresh[i].failure).Retryable() {
+			return fresh[i].failure
+		}
+		return ctx.Err()
+	})
 }
 
 // admit applies the rules that need no request to a store.
 func (r *uriResolver) admit(uri string) (*target, error) {
 	command := r.put.Command
-	if name, staged := strings.CutPrefix(uri, UploadScheme); staged {
+	if name, staged := strings.CutPrefix(uri, uploadScheme); staged {
 		if err := wire.CheckUploadName(name); err != nil {
 			return nil, wire.Errorf(wire.BadBlob, "%w", err)
 		}
@@ -149,7 +151,7 @@ func (r *uriResolver) admit(uri string) (*target, error) {
 }
 
 func (r *uriResolver) lookUp(ctx context.Context, t *target) error {
-	if name, staged := strings.CutPrefix(t.uri, UploadScheme); staged {
+	if name, staged := strings.CutPrefix(t.uri, uploadScheme); staged {
 		blob, err := r.put.Log.Blob(ctx, name)
 		if err != nil {
 			return err

@@ -66,6 +66,9 @@ const (
 	listOverhead = 8
 )
 
+// maxKeptBytes is the most room that a column keeps from one filling to the next.
+const maxKeptBytes = 8 << 20
+
 // Len returns the number of values.
 func (c *Column) Len() int { return c.length }
 
@@ -106,7 +109,7 @@ func (c *Column) visitBlobs(start, end int, visit func(blobs *Column, start, end
 }
 
 func (c *Column) reset() {
-	if c.borrowed {
+	if c.borrowed || cap(c.fixed) > maxKeptBytes {
 		c.fixed, c.borrowed = nil, false
 	}
 	clear(c.items) // they point into a batch that is gone

@@ -15,8 +15,8 @@ import (
 
 const (
 	// A filling stops near these, so that memory does not follow the size of a batch.
-	fillRows  = 8 << 10
-	fillBytes = 4 << 20
+	fillRows  = 4 << 10
+	fillBytes = 1 << 20
 	// maxRowBytes bounds one sent row once it is expanded. Blob payloads do not count.
 	maxRowBytes = 2 * wire.MaxMessageBytes
 )

@@ -166,7 +166,7 @@ func TestValuesHiddenByANullAreNotChecked(t *testing.T) {
 }
 
 func TestExpansionIsBounded(t *testing.T) {
-	wide := parse(t, text, `["`+strings.Repeat("x", 1<<20)+`"]`)
+	wide := parse(t, text, `["`+strings.Repeat("x", fillBytes/4)+`"]`)
 	zeros := array.NewData(i8, 1000, []*memory.Buffer{nil, memory.NewBufferBytes(make([]byte, 1000))}, nil, 0, 0)
 	repeats := array.NewDictionaryArray(&arrow.DictionaryType{IndexType: i8, ValueType: text}, array.MakeFromData(zeros), wide)
 	table, err := convertOne(repeats, nullable("c", text))
