@@ -55,10 +55,10 @@ func (k *linkKeys) signer(ctx context.Context) (*auth.LinkSigner, error) {
 	}
 
 	shared, err := k.load(ctx)
-	if errors.Is(err, blobstore.ErrNotFound) {
-		shared, err = k.create(ctx)
-	}
-	if errors.Is(err, blobstore.ErrDenied) {
+	switch {
+	case errors.Is(err, blobstore.ErrNotFound):
+		return k.create(ctx)
+	case errors.Is(err, blobstore.ErrDenied):
 		return k.signAlone(err)
 	}
 	return shared, err
@@ -96,7 +96,8 @@ func (k *linkKeys) create(ctx context.Context) (*auth.LinkSigner, error) {
 	putErr := k.root.PutIfAbsent(ctx, linkKeyPath, data)
 	signer, err := k.load(ctx)
 	if putErr != nil && errors.Is(err, blobstore.ErrNotFound) {
-		return nil, fmt.Errorf("creating the key for links: %w", putErr)
+		// The root answers reads but takes no writes: it is read-only, or full.
+		return k.signAlone(putErr)
 	}
 	return signer, err
 }

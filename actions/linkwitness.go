@@ -29,15 +29,11 @@ func (m *Minter) findWitness(ctx context.Context, dataset string) (string, error
 		return found, err
 	}
 	created := witnessDir + "/" + rand.Text() + ".json"
-	err := m.store.Put(ctx, folder+created, []byte(witnessRecord))
-	if errors.Is(err, blobstore.ErrDenied) {
-		// On a read-only root, one of the dataset's own files has to do.
+	if m.store.Put(ctx, folder+created, []byte(witnessRecord)) != nil {
+		// On a read-only or full root, one of the dataset's own files has to do.
 		return m.firstFileOrGone(ctx, dataset, lance.DataDir, lance.VersionsDir)
 	}
-	if err != nil {
-		return "", err
-	}
-	_, err = m.firstFileOrGone(ctx, dataset, lance.VersionsDir)
+	_, err := m.firstFileOrGone(ctx, dataset, lance.VersionsDir)
 	if wire.ReasonOf(err) == wire.DatasetNotFound {
 		// A drop ran meanwhile and may have missed the new file.
 		err = errors.Join(err, m.store.Delete(ctx, folder+created))

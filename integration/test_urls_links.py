@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from harness import blob_table, noise
+from harness import blob_table, noise, proxy
 from harness.vitals import peak_resident_bytes
 from harness.web import fetch
 
@@ -127,6 +127,15 @@ def test_a_key_file_replaces_the_key_under_the_root(serve, tmp_path):
     (url,) = links(keyed["a"].client, "d")
     assert [fetch(url, at=server.http_address).status for server in keyed.values()] == [200, 200, 403]
     assert [path.name for path in (tmp_path / "root").iterdir()] == ["d.lance"]
+
+
+def test_a_read_only_bucket_still_serves_links(serve, s3, s3_proxy):
+    root = s3.root(via=s3_proxy.address)
+    server = serve(root=root)
+    server.client.put("d", blob_table([b"one", b"two"]))
+    s3_proxy.fault = lambda request: None if request.method in ("GET", "HEAD") else proxy.Answer(403)
+    assert [fetch(url).body for url in links(server.client, "d")] == [b"one", b"two"]
+    assert "--signing-key-file" in server.log()
 
 
 def test_links_use_the_public_url(serve):

@@ -22,7 +22,7 @@ const (
 	MaxSchemaBytes = 16 << 20
 	// MaxEmptyRows bounds the values in a batch that take no bytes, as in a column of null type.
 	MaxEmptyRows = 16 << 20
-	// MaxConcurrentCalls bounds the Flight calls that one server runs at once.
+	// MaxConcurrentCalls bounds the calls that one server runs at once, on each of its ports.
 	MaxConcurrentCalls = 2048
 	// MaxConcurrentPuts bounds how many of those calls are puts.
 	MaxConcurrentPuts = 256

@@ -1,6 +1,7 @@
 package web
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -96,14 +97,16 @@ func (x *exchange) guarded(serve func() error) (err error) {
 }
 
 func (x *exchange) sendJSON(status int, value any) error {
-	body, err := json.Marshal(value)
-	if err != nil {
+	var body bytes.Buffer
+	encoder := json.NewEncoder(&body)
+	encoder.SetEscapeHTML(false) // so that a URL's "&" can be copied from a terminal
+	if err := encoder.Encode(value); err != nil {
 		return err
 	}
 	x.Header().Set("Content-Type", jsonType)
-	x.Header().Set("Content-Length", strconv.Itoa(len(body)+1))
+	x.Header().Set("Content-Length", strconv.Itoa(body.Len()))
 	x.WriteHeader(status)
-	_, err = x.Write(append(body, '\n'))
+	_, err := x.Write(body.Bytes())
 	return err
 }
 

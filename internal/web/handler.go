@@ -9,6 +9,7 @@ import (
 	"net/http/pprof"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -65,6 +66,7 @@ type handler struct {
 	sites   *sites
 	bodies  *bodyReader
 	metrics *metrics
+	running atomic.Int64
 }
 
 // New returns the handler of the HTTP port. It sets its own read and write deadlines.
@@ -153,8 +155,17 @@ func (h *handler) dispatch(x *exchange, route route) (err error) {
 			return err
 		}
 	}
+	if route.touchesStore() {
+		defer h.running.Add(-1)
+		if h.running.Add(1) > wire.MaxConcurrentCalls {
+			return wire.Errorf(wire.Busy, "the server is running %d HTTP requests already", wire.MaxConcurrentCalls)
+		}
+	}
 	return route.serve(x)
 }
+
+// touchesStore is false for the routes that an operator needs most when the server is full.
+func (r route) touchesStore() bool { return strings.HasPrefix(r.path, "/v1/") }
 
 func (r route) methods() []string {
 	if r.method == http.MethodGet {

@@ -158,6 +158,17 @@ func TestLargeBodiesArriveWholeAndReturnTheirShare(t *testing.T) {
 	}
 }
 
+func TestAFullServerIsBusyButHealthy(t *testing.T) {
+	built, err := New(Config{})
+	require.NoError(t, err)
+	built.(*handler).running.Store(wire.MaxConcurrentCalls)
+	for path, status := range map[string]int{"/v1/datasets": http.StatusServiceUnavailable, "/healthz": http.StatusOK} {
+		answer := httptest.NewRecorder()
+		built.ServeHTTP(answer, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "http://localhost"+path, nil))
+		require.Equal(t, status, answer.Code, path)
+	}
+}
+
 func TestAPanicIsAnswered(t *testing.T) {
 	status, body, err := post(t, serving(t, Config{}, func(*handler, *exchange) error { panic("oops") }), nil)
 	require.NoError(t, err)

@@ -43,7 +43,7 @@ func newMetrics(registerer prometheus.Registerer) *metrics {
 			Help: "HTTP requests, by route and by how they ended: OK, CANCELLED or an error's reason.",
 		}, []string{"route", "reason"}),
 		seconds: with.NewHistogramVec(prometheus.HistogramOpts{
-			Name:    "lance_flight_http_request_seconds",
+			Name:    "lance_flight_http_request_duration_seconds",
 			Help:    "Time from an HTTP request to the end of its answer.",
 			Buckets: prometheus.ExponentialBuckets(0.00025, 4, 10),
 		}, []string{"route"}),

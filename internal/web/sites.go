@@ -74,7 +74,8 @@ func (s *sites) admit(r *http.Request, answer http.Header) error {
 	}
 	sent := r.Header.Get("Origin")
 	origin, ok := canonicalOrigin(sent)
-	if !ok || !(isSameOrigin(origin, r) || slices.Contains(s.origins, origin) || slices.Contains(s.origins, "*")) {
+	allowed := isSameOrigin(origin, r) || slices.Contains(s.origins, origin) || slices.Contains(s.origins, "*")
+	if !ok || !allowed {
 		return wire.Errorf(wire.Forbidden, "pages at %q may not call this server unless --allow-origin names them", sent)
 	}
 	answer.Set("Access-Control-Allow-Origin", sent)

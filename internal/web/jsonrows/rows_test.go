@@ -40,7 +40,7 @@ func encoded(t *testing.T, column arrow.Array, quoted ...string) []string {
 
 func parse(t *testing.T, kind arrow.DataType, text string) arrow.Array {
 	t.Helper()
-	column, _, err := array.FromJSON(memory.DefaultAllocator, kind, strings.NewReader(text), array.WithUseNumber())
+	column, _, err := array.FromJSON(memory.DefaultAllocator, kind, strings.NewReader(text))
 	require.NoError(t, err)
 	return column
 }
