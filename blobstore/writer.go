@@ -13,7 +13,7 @@ var (
 
 // checksumStride is how much is summed and then written at a time, so that the
 // write finds the bytes in the processor's cache.
-const checksumStride = 1 << 20
+const checksumStride = 256 << 10
 
 // Writer streams one new object. It gathers small writes itself, and keeps no
 // slice that it is given. After any error the object is gone. It is not safe for

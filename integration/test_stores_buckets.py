@@ -2,12 +2,12 @@
 
 import threading
 import urllib.request
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 
 import pytest
 
 from harness import blob_table, noise, refused
-from harness.vitals import peak_resident_bytes
+from harness.vitals import eventually, metric, peak_resident_bytes
 
 MIB = 1 << 20
 NAMES = ["plain", "a b", "a+b", "a#b", "100%", "a%20b", "видео/猫.mp4"]
@@ -133,3 +133,21 @@ def test_many_uploads_to_s3_keep_to_the_memory_limit(serve, s3):
     assert peak_resident_bytes(server) < 1.25 * limit
     assert server.client.action("describe", "clips")["rows"] == uploads * batches
     assert server.client.payloads("clips", "blob", indices=[0, uploads * batches - 1]) == [noise(MIB)] * 2
+
+
+def test_stalled_readers_of_s3_keep_to_the_memory_limit_and_let_a_small_read_past(serve, s3):
+    server = serve("--memory-limit", "256MiB", root=s3.root())
+    server.client.put("clips", blob_table([b"small", *(noise(MIB, seed) for seed in range(24))]))
+    clients = [server.connect() for _ in range(32)]
+
+    def stall(client):
+        return client.get(op="read_blobs", dataset="clips", column="blob", indices=list(range(1, 25)) * 8)
+
+    with ThreadPoolExecutor(len(clients)) as pool:
+        readers = [pool.submit(stall, client) for client in clients]
+        eventually(lambda: metric(server, "lance_flight_budget_waits_total") > 0)
+        assert server.client.payloads("clips", "blob", indices=[0]) == [b"small"]
+        assert peak_resident_bytes(server) < 1.25 * 256 * MIB
+        for reader in as_completed(readers):
+            reader.result().cancel()
+    eventually(lambda: metric(server, "lance_flight_budget_used_bytes") == 0)
