@@ -1,0 +1,14 @@
+# The Python client's loader is tested inside PyTorch's own DataLoader. PyTorch lives apart from the other packages, so
+# that nothing else can come to depend on it. conda-forge's CPU build is a tenth of the size of the wheel.
+TORCH_PYTHON := .tools/torch/bin/python
+
+tools: .tools/torch/.installed
+
+.tools/torch/.installed:
+	if command -v micromamba >/dev/null; then \
+		micromamba create --quiet --yes --prefix $(abspath $(@D)) --channel conda-forge python=3.12 pip 'pytorch=2.*=cpu_generic*'; \
+	else \
+		python3 -m venv $(@D) && $(TORCH_PYTHON) -m pip install --quiet torch; \
+	fi
+	$(TORCH_PYTHON) -m pip install --quiet $$(grep '^pyarrow==' requirements-dev.txt)
+	touch $@

@@ -1,0 +1,223 @@
+"""Writing and reading one dataset."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Literal
+
+import pyarrow as pa
+
+from . import _reading, _sources, _writing
+from ._blob_file import BlobFile
+from ._loader import Loader
+from ._results import CommitResult, PutResult, Result
+from ._upkeep import Upkeep
+
+_EXTERNAL_KIND = 3
+
+Rows = Iterable[int] | None
+Uploads = PutResult | str | Iterable[PutResult | str]
+BlobForm = Literal["descriptors", "bytes", "urls", "source"]
+
+
+class Dataset(Upkeep):
+    """A handle on a dataset, from `Client.dataset`.
+
+    Rows are selected by at most one of `indices` (positions among live rows), `ids` (`_rowid`), `addresses`
+    (`_rowaddr`) and `filter` (SQL). A method's `**options` are the protocol's other keys for that call.
+    """
+
+    def __repr__(self) -> str:
+        return f"Dataset({', '.join(f'{key}={value!r}' for key, value in self._at().items() if value is not None)})"
+
+    def checkout(self, version: int | None = None, tag: str | None = None) -> "Dataset":
+        """A handle that reads one version: by default, the one that this handle reads now."""
+        if version is None and tag is None:
+            version = self.describe().version
+        return Dataset(self._connection, self.name, version, tag)
+
+    def put(
+        self,
+        data: Any,
+        blobs: Sequence[str] | None = None,
+        types: Mapping[str, pa.DataType] | None = None,
+        *,
+        mode: Literal["append", "create", "overwrite", "merge"] = "append",
+        commit: bool = True,
+        upload: str | None = None,
+        expect_rows: int | None = None,
+        **options: Any,
+    ) -> PutResult:
+        """Uploads rows and commits them, all or none.
+
+        Args:
+            data: An Arrow table, batch or reader; a pandas or polars frame; a Hugging Face dataset; a dict of columns;
+                a list of rows; or an iterable of tables, batches or frames.
+            blobs: The columns of bytes or URIs to store as blobs.
+            types: Arrow types to give columns, such as `pa.list_(pa.float32(), 512)` for embeddings.
+            upload: A name for this upload. Putting it again, even from another process, then adds nothing.
+            options: Such as `external_blob_mode="ingest"`, `bases` and `max_rows_per_file`.
+        """
+        named = [*([blobs] if isinstance(blobs, str) else blobs or ()), *options.pop("blob_columns", ())]
+        command = {"dataset": self.name, "mode": mode, "commit": commit, "upload": upload, "expect_rows": expect_rows}
+        tables = _sources.tables_of(data, named, types or {})
+        return _writing.put(self._connection, tables, {**options, **command, "blob_columns": named or None})
+
+    def stage(self, data: Any, blobs: Sequence[str] | None = None, **options: Any) -> PutResult:
+        """As `put`, but the rows stay invisible until the result is given to `commit`."""
+        return self.put(data, blobs, commit=False, **options)
+
+    def merge(self, data: Any, on: str, **options: Any) -> PutResult:
+        """Replaces or adds the other columns of `data` in the rows whose `on` matches. It takes `put`'s arguments."""
+        return self.put(data, mode="merge", on=on, **options)
+
+    def commit(
+        self,
+        uploads: Uploads,
+        *,
+        mode: str | None = None,
+        read_version: int | None = None,
+        if_version: int | None = None,
+        expect_rows: int | None = None,
+    ) -> CommitResult:
+        """Publishes staged uploads, given as results or names, together and at most once."""
+        options = {"mode": mode, "read_version": read_version, "if_version": if_version, "expect_rows": expect_rows}
+        return _writing.commit(self._connection, self.name, _writing.as_uploads(uploads), options)
+
+    def abort(self, uploads: Uploads) -> Result:
+        """Frees staged uploads. The result lists those `aborted`, and those `committed` already."""
+        return self._act("abort", uploads=_writing.upload_names(_writing.as_uploads(uploads)))
+
+    def list_uploads(self) -> list[PutResult]:
+        """The uploads that are staged."""
+        return [PutResult(upload, uploads=[upload["upload"]]) for upload in self._act("list_uploads").uploads]
+
+    @property
+    def schema(self) -> pa.Schema:
+        """The columns as a scan gives them."""
+        return self.scan(limit=0).schema
+
+    def _scan_ticket(
+        self, columns: Sequence[str] | None, filter: str | None, options: dict[str, Any]
+    ) -> dict[str, Any]:
+        chosen = _reading.selector(options.get("indices"), options.get("ids"), options.get("addresses"), filter)
+        at = self._at(options.pop("version", None), options.pop("tag", None))
+        names = [columns] if isinstance(columns, str) else columns
+        # A scan is resumed by counting its rows, so they must come in order.
+        return {**options, **at, **chosen, "columns": None if names is None else list(names), "preserve_order": None}
+
+    def scan(
+        self,
+        columns: Sequence[str] | None = None,
+        filter: str | None = None,
+        *,
+        blobs: BlobForm = "descriptors",
+        **options: Any,
+    ) -> pa.Table:
+        """Reads rows into a table. Options include the selectors, `limit`, `offset`, `version` and `with_row_id`."""
+        return _reading.scan_table(self._connection, self._scan_ticket(columns, filter, {**options, "blobs": blobs}))
+
+    def scan_batches(
+        self,
+        columns: Sequence[str] | None = None,
+        filter: str | None = None,
+        *,
+        blobs: BlobForm = "descriptors",
+        **options: Any,
+    ) -> Iterator[pa.RecordBatch]:
+        """As `scan`, a batch at a time."""
+        stream = _reading.scan(self._connection, self._scan_ticket(columns, filter, {**options, "blobs": blobs}))
+        next(stream)
+        return stream
+
+    def take(
+        self, indices: Iterable[int], columns: Sequence[str] | None = None, *, blobs: BlobForm = "bytes", **options: Any
+    ) -> pa.Table:
+        """Reads the rows at those positions, in that order, with blobs as bytes."""
+        return self.scan(columns, indices=indices, blobs=blobs, **options)
+
+    def read_blobs(
+        self,
+        column: str,
+        *,
+        indices: Rows = None,
+        ids: Rows = None,
+        addresses: Rows = None,
+        filter: str | None = None,
+        ranges: Iterable[tuple[int, int]] | None = None,
+        version: int | None = None,
+        target_request_bytes: int | None = None,
+        max_gap_bytes: int | None = None,
+        max_concurrency: int | None = None,
+        io_buffer_size: int | None = None,
+        preserve_order: bool = True,
+    ) -> Iterator[tuple[int, bytes | None]]:
+        """Yields `(row_address, payload)` for each selected row as it arrives, and None for a null blob.
+
+        `ranges` gives one `(offset, length)` for each listed row. The other settings tune the server's store requests.
+        """
+        ticket = {
+            **self._at(version),
+            **_reading.selector(indices, ids, addresses, filter),
+            "column": column,
+            "ranges": None if ranges is None else [list(pair) for pair in ranges],
+            "target_request_bytes": target_request_bytes,
+            "max_gap_bytes": max_gap_bytes,
+            "max_concurrency": max_concurrency,
+            "io_buffer_size": io_buffer_size,
+            "preserve_order": preserve_order,
+        }
+        return _reading.read_blobs(self._connection, ticket)
+
+    def take_blobs(
+        self,
+        column: str,
+        *,
+        indices: Rows = None,
+        ids: Rows = None,
+        addresses: Rows = None,
+        filter: str | None = None,
+        version: int | None = None,
+    ) -> list[BlobFile | None]:
+        """Opens each selected row's blob as a file, and gives None for a null. No payload is read yet."""
+        chosen = _reading.selector(indices, ids, addresses)
+        table = self.scan([column], filter, with_row_address=True, version=version, **chosen)
+        if b"lance_flight.blob" not in (table.field(0).metadata or {}):
+            raise ValueError(f"column {column!r} of {self.name!r} is not a blob column")
+        at = {"dataset": self.name, "column": column, **_reading.pin_of(table.schema)}
+
+        def opened(descriptor: Mapping[str, Any], address: int) -> BlobFile:
+            unsized = descriptor["kind"] == _EXTERNAL_KIND and descriptor["size"] == 0
+            return BlobFile(self._connection, {**at, "addresses": [address]}, None if unsized else descriptor["size"])
+
+        rows = zip(table[0].to_pylist(), table[1].to_pylist(), strict=True)
+        return [None if descriptor is None else opened(descriptor, address) for descriptor, address in rows]
+
+    def url(
+        self, column: str, index: int, *, expires_in_seconds: int = 3600, content_type: str | None = None
+    ) -> str | None:
+        """A URL that serves exactly one blob, for an `<img>` tag or an inference API; None for a null blob."""
+        options = {"expires_in_seconds": expires_in_seconds, "content_type": content_type}
+        (entry,) = self._act("signed_url", **self._at(), column=column, indices=[index], exact=True, **options).urls
+        return str(entry["url"]) if entry else None
+
+    def loader(
+        self,
+        columns: Sequence[str] | None,
+        batch_size: int,
+        *,
+        filter: str | None = None,
+        seed: int = 0,
+        rank: int = 0,
+        world_size: int = 1,
+        shuffle: bool = True,
+        drop_last: bool = False,
+        prefetch: int = 2,
+        transform: Callable[[pa.Table], Any] | None = None,
+    ) -> Loader:
+        """Shuffled batches of the version that the handle reads now.
+
+        Ranks with the same seed share no row and get the same number of batches; the last one or two may be short,
+        unless `drop_last`. With several ranks, make each loader from a handle on one explicit version.
+        """
+        order = {"filter": filter, "seed": seed, "shuffle": shuffle, "drop_last": drop_last}
+        order.update(batch_size=batch_size, world_size=world_size)
+        return Loader(self._connection, self._at(), columns, order, rank, prefetch, transform)

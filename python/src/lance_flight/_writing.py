@@ -1,0 +1,98 @@
+"""Puts that can always be sent again: named, counted and held until they are acknowledged."""
+
+import contextlib
+import uuid
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from . import errors
+from ._connection import Connection
+from ._oversized import AheadSender
+from ._results import CommitResult, PutResult
+
+_BATCH_BYTES = 4 << 20
+
+
+def _batches(table: pa.Table) -> Iterator[pa.RecordBatch]:
+    def cut(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+        if batch.num_rows <= 1 or batch.nbytes <= _BATCH_BYTES:
+            yield batch
+            return
+        half = batch.num_rows // 2
+        if batch.slice(0, 1).nbytes > 0.9 * batch.nbytes and batch.slice(1, 1).nbytes > 0.9 * batch.nbytes:
+            yield batch  # The bytes are a dictionary, which every slice would carry again.
+            return
+        yield from cut(batch.slice(0, half))
+        yield from cut(batch.slice(half))
+
+    for batch in table.to_batches():
+        yield from cut(batch)
+
+
+def _without_views(table: pa.Table) -> pa.Table:
+    """A slice of a view array still carries all of its buffers."""
+    plain = {pa.binary_view(): pa.large_binary(), pa.string_view(): pa.large_string()}
+    for place, field in enumerate(table.schema):
+        if pa.types.is_binary_view(field.type) or pa.types.is_string_view(field.type):
+            table = table.set_column(place, field.with_type(plain[field.type]), table[place].cast(plain[field.type]))
+    return table
+
+
+def _put_table(connection: Connection, table: pa.Table, command: Mapping[str, Any]) -> PutResult:
+    with AheadSender(connection, command["dataset"], command["blob_columns"] or ()) as sender:
+        table = sender.lighten(_without_views(table))
+        answer = connection.put({"expect_rows": table.num_rows, **command}, table.schema, lambda: _batches(table))
+    return PutResult(answer, uploads=[answer["upload"]], mode=command["mode"])
+
+
+def put(connection: Connection, tables: Iterator[pa.Table], command: dict[str, Any]) -> PutResult:
+    """Sends one table as one upload, and several as uploads that are committed together."""
+    is_named = command["upload"] is not None
+    name = command["upload"] = command["upload"] if is_named else uuid.uuid4().hex
+    expected, publish = command.pop("expect_rows"), command["commit"]
+    table, following = next(tables), next(tables, None)
+    if following is None:
+        return _put_table(connection, table, command if expected is None else {**command, "expect_rows": expected})
+
+    parts: list[PutResult] = []
+    try:
+        while table is not None:
+            part = {**command, "commit": False, "upload": f"{name}.{len(parts)}"}
+            parts.append(_put_table(connection, table, part))
+            table, following = following, next(tables, None) if following is not None else None
+        total = PutResult(parts[0], upload=name, uploads=[part.upload for part in parts])
+        total.update({key: sum(part[key] for part in parts) for key in ("rows", "fragments", "blob_bytes")})
+        if expected not in (None, total.rows):
+            raise errors.UploadMismatch(f"{total.rows} rows were given, not the {expected} expected")
+    except BaseException as error:
+        # Parts under the caller's own name stay, so that running the same put again finds them.
+        if not is_named and not isinstance(error, errors.Unavailable):
+            with contextlib.suppress(errors.LanceFlightError):
+                connection.action("abort", {"dataset": command["dataset"], "uploads": upload_names(parts)})
+        raise
+    if publish:
+        committed = commit(connection, command["dataset"], [total], {})
+        total.update(state="committed", version=committed.version, expires_at=None, replayed=committed.replayed)
+    return total
+
+
+def as_uploads(uploads: PutResult | str | Iterable[PutResult | str]) -> Sequence[PutResult | str]:
+    return [uploads] if isinstance(uploads, PutResult | str) else list(uploads)
+
+
+def upload_names(uploads: Sequence[PutResult | str]) -> list[str]:
+    return [name for upload in uploads for name in ([upload] if isinstance(upload, str) else upload.uploads)]
+
+
+def commit(
+    connection: Connection, dataset: str, uploads: Sequence[PutResult | str], options: Mapping[str, Any]
+) -> CommitResult:
+    """The mode and the expected rows default to what the results of the puts say."""
+    results = [upload for upload in uploads if not isinstance(upload, str)]
+    body = {"dataset": dataset, "uploads": upload_names(uploads), "mode": results[0].get("mode") if results else None}
+    if len(results) == len(uploads):
+        body["expect_rows"] = sum(result.rows for result in results)
+    body.update({key: value for key, value in options.items() if value is not None})
+    return CommitResult(connection.action("commit", body))
