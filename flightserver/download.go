@@ -27,6 +27,14 @@ func (c *call) sendBatches(stream batchStream) error {
 	d := download{call: c, schema: stream.Schema(), schemaPending: true}
 	d.hasDictionaries = holdsDictionary(d.schema.Fields())
 	for {
+		// With memory in demand the batch may be long in coming, and a client cannot open the
+		// stream without its schema. A client that stalls should also pin one batch, not two.
+		if budget := c.server.config.Budget; budget.Used() > budget.Limit()/8 {
+			if err := d.sendSchema(); err != nil {
+				return err
+			}
+			c.awaitDelivery()
+		}
 		batch, err := stream.Next()
 		if err == io.EOF { //nolint:errorlint // A wrapped EOF is a file cut short, not the end of the rows.
 			return d.sendSchema()
@@ -44,7 +52,7 @@ func (c *call) sendBatches(stream batchStream) error {
 type download struct {
 	call   *call
 	schema *arrow.Schema
-	// The schema waits for the first batch, so that the two share a write.
+	// While memory is plentiful the schema waits for the first batch, so that the two share a write.
 	schemaPending   bool
 	hasDictionaries bool
 	// parts is the message being put together: its protobuf framing and header, then its body.
