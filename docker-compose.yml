@@ -14,6 +14,8 @@ x-replica: &replica
   read_only: true
   volumes:
     - ./deploy/auth.json:/etc/lance-flight/auth.json:ro
+    # Uploads wait here when the bucket is slower than the clients.
+    - /tmp
 
 x-replica-environment: &replica-environment
   LANCE_FLIGHT_ROOT: s3://lance/datasets?region=us-east-1&endpoint=http://s3:7070&use_path_style=true
