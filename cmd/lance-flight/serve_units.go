@@ -26,7 +26,7 @@ func (s *byteSize) Set(text string) error {
 	digits := strings.TrimRightFunc(text, unicode.IsLetter)
 	number, err := strconv.ParseFloat(strings.TrimSpace(digits), 64)
 	size := number * byteUnits[strings.ToLower(text[len(digits):])]
-	if err != nil || size < 1 || size >= math.MaxInt64 {
+	if err != nil || math.IsNaN(size) || size < 1 || size >= math.MaxInt64 {
 		return errors.New("expected a size such as 512MiB or 4GiB")
 	}
 	*s = byteSize(size)

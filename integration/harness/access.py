@@ -24,5 +24,7 @@ def self_signed(folder, name):
     certificate, key = folder / f"{name}.crt", folder / f"{name}.key"
     request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2"
     names = ["-subj", f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1"]
-    subprocess.run(["openssl", *request.split(), *names, "-out", certificate, "-keyout", key], check=True, capture_output=True)
+    subprocess.run(
+        ["openssl", *request.split(), *names, "-out", certificate, "-keyout", key], check=True, capture_output=True
+    )
     return certificate, key
