@@ -110,7 +110,10 @@ def test_a_blob_column_mixes_generations(server, name, version, writer):
 def test_dictionaries_may_together_outgrow_their_index_type(server, name, writer):
     labels = [[f"{prefix}{i}" for i in range(100)] for prefix in "abc"]
     kind = pa.dictionary(pa.int8(), pa.large_string())
-    batches = [pa.record_batch({"label": pa.array(words, pa.large_string()).dictionary_encode().cast(kind)}) for words in labels]
+    batches = [
+        pa.record_batch({"label": pa.array(words, pa.large_string()).dictionary_encode().cast(kind)})
+        for words in labels
+    ]
     for batch in batches if writer == "lance" else batches[:1]:
         server.root.write(name, batch, mode="append")
     if writer == "server":

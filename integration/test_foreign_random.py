@@ -8,12 +8,12 @@ import itertools
 import pyarrow as pa
 import pytest
 
-from foreign import History, Maker, assert_same, attempt, compare_versions, rows_of, seeds
+from foreign import History, Maker, assert_same, attempt, compare_versions, holds_blob, rows_of, seeds
 
 
 @pytest.mark.parametrize("seed", seeds(30))
 def test_history_reads_as_in_lance(server, name, external, seed):
-    history = History(seed, server.root, name, external).run()
+    history = History(seed, server, name, external).run()
     print(history.dataset.schema, *history.log, sep="\n")
 
     compared = sum(compare_versions(server.client, server.root, dataset, seed) for dataset in history.names)
@@ -26,17 +26,18 @@ def test_history_reads_as_in_lance(server, name, external, seed):
 
 @pytest.mark.parametrize("seed", seeds(30))
 def test_lance_reads_takes_from_and_compacts_our_files(server, name, seed):
-    make = Maker(seed, "2.2", blobs=False)
-    schema = make.schema()
-    print(schema)
+    make = Maker(seed, "2.2")
     # Lance creates the table, so that dictionaries stay dictionaries.
-    server.root.write(name, pa.Table.from_batches([], schema))
+    while attempt(lambda: server.root.write(name, pa.Table.from_batches([], make.schema()))) is None:
+        pass
+    schema = server.root.lance(name).schema
+    print(schema)
     tables = [make.table(schema, make.pick(1, 20, 100, 1024, 1100, 4500) + 3).slice(3) for _ in range(2)]
     for table in tables:
         server.client.put(name, table.to_batches(make.pick(7 + len(table) // 9, 10_000)))
-    # JSON comes back in Lance's spelling, so the tables that were sent are no measure of it.
-    want = server.client.scan(name)
-    exact = [field.name for field in schema if "json" not in str(field.type)]
+    want, descriptors = server.client.scan(name, blobs="bytes"), server.client.scan(name)
+    # JSON and blobs come back in another form than was sent, so there Lance alone is the judge.
+    exact = [field.name for field in schema if "json" not in str(field.type) and not holds_blob(field)]
     assert_same(want.select(exact), pa.concat_tables(tables).select(exact))
 
     rows = sorted(make.random.sample(range(len(want)), min(len(want), 20)))
@@ -44,10 +45,10 @@ def test_lance_reads_takes_from_and_compacts_our_files(server, name, seed):
 
     def checks(dataset):
         yield dataset.validate
-        yield lambda: assert_same(dataset.to_table(), want, "scan")
-        yield lambda: assert_same(dataset.take(rows), rows_of(want, rows), f"take of {rows}")
+        yield lambda: assert_same(dataset.to_table(blob_handling="all_binary"), want, "scan")
+        yield lambda: assert_same(dataset.take(rows), rows_of(descriptors, rows), f"take of {rows}")
         yield lambda: dataset.optimize.compact_files(compaction_mode=mode)
-        yield lambda: assert_same(dataset.to_table(), want, "after compaction")
+        yield lambda: assert_same(dataset.to_table(blob_handling="all_binary"), want, "after compaction")
 
     for step, check in enumerate(checks(server.root.lance(name))):
         try:
@@ -62,4 +63,4 @@ def test_lance_reads_takes_from_and_compacts_our_files(server, name, seed):
             if attempt(with_own_files) is not None:
                 raise
             break
-    assert_same(server.client.scan(name), want, "our scan of what Lance made of it")
+    assert_same(server.client.scan(name, blobs="bytes"), want, "our scan of what Lance made of it")

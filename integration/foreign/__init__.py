@@ -4,7 +4,7 @@ import os
 
 from .compare import assert_same, compare_versions, rows_of
 from .history import History, attempt
-from .tables import FORMATS, Maker
+from .tables import FORMATS, Maker, holds_blob
 
 
 def seeds(quick):
@@ -13,4 +13,14 @@ def seeds(quick):
     return range(int(start), int(end))
 
 
-__all__ = ["FORMATS", "History", "Maker", "assert_same", "attempt", "compare_versions", "rows_of", "seeds"]
+__all__ = [
+    "FORMATS",
+    "History",
+    "Maker",
+    "assert_same",
+    "attempt",
+    "compare_versions",
+    "holds_blob",
+    "rows_of",
+    "seeds",
+]

@@ -5,7 +5,7 @@ import random
 import pyarrow as pa
 
 from .history import attempt, struct_paths
-from .tables import is_blob
+from .tables import holds_blob, is_blob
 
 FILTERS = ["n > 10", "n IS NULL OR id % 3 = 0", "s LIKE '%fox%'", "id BETWEEN 5 AND 60 AND NOT s = ''", "id < 0"]
 
@@ -39,12 +39,6 @@ def rows_of(table, rows):
     return pa.concat_tables([table.slice(row, 1) for row in rows] or [table.slice(0, 0)])
 
 
-def holds(field, test):
-    if is_blob(field):
-        return test(field)
-    return any(holds(field.type.field(i), test) for i in range(field.type.num_fields))
-
-
 def blob_paths(schema):
     paths = [field.name for field in schema if is_blob(field)]
     return paths + [
@@ -55,7 +49,7 @@ def blob_paths(schema):
 def compare_version(client, name, dataset, rng):
     """Returns whether pylance could read the version, and so whether it was compared."""
     # pylance shows a legacy blob's descriptor in another shape, so those are compared by their bytes alone.
-    columns = [f.name for f in dataset.schema if not holds(f, lambda blob: blob.type == pa.large_binary())]
+    columns = [f.name for f in dataset.schema if not holds_blob(f, lambda blob: blob.type == pa.large_binary())]
     want = attempt(lambda: dataset.to_table(columns, with_row_id=True, with_row_address=True))
     if want is None:
         return False
@@ -79,7 +73,7 @@ def compare_version(client, name, dataset, rng):
     if (passing := attempt(lambda: dataset.to_table(["id"], filter=predicate, use_scalar_index=False))) is not None:
         assert_same(client.scan(name, columns=["id"], filter=predicate, **at), passing, f"{name} {at} {predicate}")
 
-    with_blobs = [field.name for field in dataset.schema if holds(field, lambda _: True)]
+    with_blobs = [field.name for field in dataset.schema if holds_blob(field)]
     payloads = with_blobs and attempt(lambda: dataset.to_table(with_blobs, blob_handling="all_binary"))
     if payloads:
         assert_same(client.scan(name, columns=with_blobs, blobs="bytes", **at), payloads, f"{name} {at} blobs")

@@ -1,4 +1,4 @@
-"""A random history of one dataset, made by pylance."""
+"""A random history of one dataset, made by pylance, with a few writes of the server's in between."""
 
 import lance
 import pyarrow as pa
@@ -32,7 +32,7 @@ def struct_paths(fields, prefix=""):
 class History:
     """Writes the dataset `name` under a root, and perhaps clones of it. `names` lists them all."""
 
-    def __init__(self, seed, root, name, external):
+    def __init__(self, seed, server, name, external):
         objects = []
         for index, size in enumerate([1, 50, 700]):
             path = external / "objects" / f"object é{index}.bin"
@@ -40,7 +40,7 @@ class History:
             path.write_bytes(bytes((index + i) % 251 for i in range(size)))
             objects.append((path.as_uri(), size))
         self.make = Maker(seed, FORMATS[seed % 3], objects=objects)
-        self.root, self.external, self.names = root, external, [name]
+        self.root, self.client, self.external, self.names = server.root, server.client, external, [name]
         self.log, self.tags, self.targets, self.dataset = [], [], [], None
         self.sizes = LARGE if seed % 10 == 9 else SMALL
 
@@ -50,11 +50,37 @@ class History:
         steps = [self.append, self.append, self.append, self.delete, self.delete, self.update, self.merge, self.compact]
         steps += [self.add_column, self.add_column, self.add_child, self.drop, self.rename, self.cast, self.tag]
         steps += [self.restore, self.overwrite, self.clone, self.index, self.configure]
-        for step in self.make.random.choices(steps, k=self.make.random.randint(1, 6)):
-            done = attempt(lambda step=step: step() or True)
+        ours = [self.our_append, self.our_append, self.our_delete, self.our_compact]
+        for step in self.make.random.choices(steps + ours, k=self.make.random.randint(1, 6)):
+            done = self.checked(step) if step in ours else attempt(lambda step=step: step() or True)
             self.dataset = self.root.lance(self.names[-1])
             self.log.append(f"v{self.dataset.version} {step.__name__}" + ("" if done else " (refused)"))
         return self
+
+    def checked(self, step):
+        """Runs a write of the server's, which returns the ids that it should leave. Lance must be none the worse."""
+        if attempt(self.dataset.to_table) is None:
+            return False
+        was_valid = attempt(lambda: self.dataset.validate() or True)
+        want = step(self.dataset.to_table(["id"])["id"].to_pylist())
+        after = self.root.lance(self.names[-1])
+        assert sorted(after.to_table()["id"].to_pylist()) == sorted(want), step.__name__
+        if was_valid:
+            after.validate()
+        return True
+
+    def our_append(self, ids):
+        table = self.make.table(self.dataset.schema, self.make.random.choice(self.sizes))
+        self.client.put(self.names[-1], table, allow_external_blob_outside_bases=True)
+        return ids + table["id"].to_pylist()
+
+    def our_delete(self, ids):
+        self.client.action("delete", self.names[-1], filter="id % 4 = 1")
+        return [number for number in ids if number % 4 != 1]
+
+    def our_compact(self, ids):
+        self.client.action("compact", self.names[-1], purge_deleted=True)
+        return ids
 
     def write(self, schema, name=None, **options):
         make = self.make

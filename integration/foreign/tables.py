@@ -38,13 +38,19 @@ def is_blob(field):
     return getattr(field.type, "extension_name", "") == "lance.blob.v2" or LEGACY_BLOB in (field.metadata or {})
 
 
+def holds_blob(field, test=lambda _: True):
+    if is_blob(field):
+        return test(field)
+    return any(holds_blob(field.type.field(i), test) for i in range(field.type.num_fields))
+
+
 class Maker:
     """Makes what a file format can hold. `objects` lists the (URI, size) of what blobs may refer to."""
 
-    def __init__(self, seed, version, blobs=True, objects=()):
+    def __init__(self, seed, version, objects=()):
         self.random = random.Random(seed)
         self.numpy = np.random.default_rng(seed)
-        self.version, self.blobs, self.objects = version, blobs, objects
+        self.version, self.objects = version, objects
         self.next_id = 0
 
     def chance(self, probability):
@@ -56,19 +62,20 @@ class Maker:
     def schema(self):
         """Three plain columns for filters to use, and some of any type."""
         plain = [pa.field("id", pa.int64(), False), pa.field("n", pa.int32()), pa.field("s", pa.string())]
-        return pa.schema(plain + self.fields("c", 0, most=4))
+        blob = [self.field("blob", kind="blob")] if self.chance(0.3) else []
+        return pa.schema(plain + self.fields("c", 0, most=4) + blob)
 
     def fields(self, prefix, depth, most=3, in_list=False):
         return [self.field(f"{prefix}{i}", depth, in_list) for i in range(self.random.randint(1, most))]
 
-    def field(self, name, depth=0, in_list=False):
+    def field(self, name, depth=0, in_list=False, kind=None):
         kinds = ["fixed"] * 4 + ["text"] * 3 + ["vector", "vector", "dictionary", "json", "packed", "blob", "blob"]
         if depth < 3:
             kinds += ["list", "list", "list", "struct", "struct"] + ["map", "structs"] * (self.version == "2.2")
-        kind = self.random.choice(kinds)
-        if kind == "blob" and self.blobs and self.version == "2.2":
+        kind = kind or self.random.choice(kinds)
+        if kind == "blob" and self.version == "2.2":
             return lance.blob_field(name, inline_size_threshold=64, dedicated_size_threshold=600)
-        if kind == "blob" and self.blobs and not in_list:
+        if kind == "blob" and not in_list:
             return pa.field(name, pa.large_binary(), metadata={LEGACY_BLOB: "true"})
         if kind == "packed":
             types = INTEGERS + FLOATS + TEXTS * (self.version == "2.2")

@@ -9,6 +9,9 @@ import (
 	"github.com/lance-flight/lance-flight/internal/lance/encoding/fastlanes"
 )
 
+// maxValuesPerByte is more than any codec but a general one achieves on levels or a dictionary.
+const maxValuesPerByte = 256
+
 var errBufferCount = errors.New("its chunks have the wrong number of buffers")
 
 // openChunk decodes the count values of one mini-block chunk from its value buffers, which it may replace.
@@ -46,6 +49,10 @@ func (c *codec) openChunk(s *scratch, buffers [][]byte, count int) (block, error
 
 // openBuffer decodes count values that are stored in a single buffer: levels, a dictionary, or a simple chunk.
 func (c *codec) openBuffer(s *scratch, data []byte, count int) (block, error) {
+	// Zero-width packing and long runs could make a few damaged bytes claim any number of values.
+	if c.kind != generalCodec && count > maxChunkValues+maxValuesPerByte*len(data) {
+		return block{}, errTruncated
+	}
 	switch c.kind {
 	case flatCodec:
 		return flatBlock(data, c.bits, count)

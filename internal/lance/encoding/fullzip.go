@@ -87,14 +87,17 @@ func (z *fullZip) read(f pageFetcher, rows []span) (decoder, error) {
 			return nil
 		})
 	}
-	loading := false
-	for _, buffer := range []*hotBuffer{&z.entries, &z.rowOffsets} {
+	buffers, loading := []*hotBuffer{&z.entries, &z.rowOffsets}, false
+	if totalLen(rows) == z.rows {
+		buffers = buffers[:1]
+	}
+	for _, buffer := range buffers {
 		if buffer.whole.Load() == nil && buffer.worthKeeping(len(rows)) {
 			buffer.load(f, z.memory)
 			loading = true
 		}
 	}
-	if !loading || z.offsetSize > 0 && z.rowOffsets.Length > maxKeptBytes {
+	if !loading {
 		return decode, z.locate(f, rows, fetchEntries)
 	}
 	f.fetch(nil, func([][]byte) error { return z.locate(f, rows, fetchEntries) })

@@ -38,7 +38,11 @@ func (p pageParser) array(description message) layout {
 		m.fail(err)
 		return page
 	case dictionaryNode:
-		entries := pageParser{m.count(3, maxConstantEntries), p.buffers, p.memory}
+		stored := int64(0)
+		for _, buffer := range p.buffers {
+			stored += buffer.Length
+		}
+		entries := pageParser{m.count(3, int(min(maxChunkValues+maxValuesPerByte*stored, maxConstantEntries))), p.buffers, p.memory}
 		page := &dictionaryPage{
 			indices: p.flat(m.child(1)), entries: entries.array(m.child(2)), entryCount: entries.rows, rows: p.rows, memory: p.memory,
 		}
