@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"strings"
+	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/spf13/cobra"
@@ -31,7 +32,7 @@ func (f *loadFlags) bind(command *cobra.Command) {
 	flags.StringSliceVar(&f.Put.BlobColumns, "blob-columns", nil, "`COLUMNS` of paths or URIs to replace with their blobs")
 	flags.StringVar(&f.RelativeTo, "relative-to", "", "`FOLDER` that a manifest's paths start from (default the manifest's, then the current one)")
 	flags.BoolVar(&f.Reference, "reference", false, "store where local bytes are instead of uploading them; the server needs --allow-external")
-	bindChoice(command, &f.Put.ExternalBlobMode, "external-blob-mode", "store a manifest's URIs (the default), or have the server copy their bytes in", wire.Reference, wire.Ingest)
+	bindChoice(command, &f.Put.ExternalBlobMode, "external-blob-mode", "`MODE` reference stores a manifest's URIs (the default); ingest has the server copy their bytes in", wire.Reference, wire.Ingest)
 	flags.BoolVar(&f.Put.CheckExternal, "check-external", false, "have the server check that each referenced object exists")
 	flags.StringArrayVar(&f.bases, "bases", nil, "`NAME=URL` under which references are stored as relative ones, repeatable")
 	flags.BoolVar(&f.Put.AllowExternalBlobOutsideBases, "allow-external-blob-outside-bases", false, "with --bases, store other references as absolute ones")
@@ -85,7 +86,7 @@ type loadReport struct {
 	Rows       int64          `json:"rows"`
 	Bytes      int64          `json:"bytes"`
 	References int64          `json:"references"`
-	Existing   int64          `json:"rows_skipped"`
+	Existing   int64          `json:"rows_existing"`
 	Uploads    int            `json:"uploads"`
 	Resumed    int            `json:"uploads_resumed"`
 	Replayed   bool           `json:"replayed"`
@@ -116,11 +117,22 @@ func (f *loadFlags) load(c *call, label string) (*loadReport, error) {
 		}
 		report.Columns = append(report.Columns, column)
 	}
+	warn := sync.OnceFunc(func() {
+		if plan.Existing > 0 && !f.SkipExisting {
+			c.note("%s has the paths or keys of %s already; --skip-existing leaves those out", report.Dataset, count(plan.Existing, "row"))
+		}
+	})
 	if f.dryRun || plan.Rows == 0 {
+		warn()
 		return report, nil
 	}
-	bar := progress.Start(os.Stderr, label, plan.Rows, plan.Bytes)
-	result, err := plan.Run(c.ctx, bar)
+	var bar *progress.Bar
+	result, err := plan.Run(c.ctx, func() *progress.Bar {
+		bar.Finish()
+		warn()
+		bar = progress.Start(os.Stderr, label, plan.Rows, plan.Bytes)
+		return bar
+	})
 	bar.Finish()
 	if err != nil {
 		if code := exitCode(err); code == exitInterrupted || code == exitUnavailable {
@@ -166,12 +178,12 @@ A SOURCE is
 	flags := command.Flags()
 	flags.SortFlags = false
 	f.Put.Mode = wire.Append
-	bindChoice(command, &f.Put.Mode, "mode", "append also creates an absent dataset", "append", "create", "overwrite")
+	bindChoice(command, &f.Put.Mode, "mode", "`MODE` is append, which creates an absent dataset, create or overwrite", "append", "create", "overwrite")
 	flags.BoolVar(&f.LabelFromDir, "label-from-dir", false, "add a column, label, with the name of each file's folder")
 	flags.BoolVar(&f.IncludeHidden, "include-hidden", false, "take files and folders whose names start with a dot")
 	flags.BoolVar(&f.SkipExisting, "skip-existing", false, "leave out the rows whose path or key the dataset has, as when a folder has grown")
 	flags.StringVar(&f.Put.Upload, "upload", "", "`NAME` for this upload; under a new name the same sources are added again")
-	bindChoice(command, &f.Format, "format", "what the sources that are files hold (default by their names)", load.Files, load.WebDataset, "csv", "jsonl", "parquet")
+	bindChoice(command, &f.Format, "format", "`FORMAT` of the sources that are files: files, webdataset, csv, jsonl or parquet (default by their names)", load.Files, load.WebDataset, "csv", "jsonl", "parquet")
 	flags.BoolVar(&f.NoBlobs, "no-blobs", false, "load a manifest as a plain table")
 	f.bind(command)
 	return clientCommand(command, func(c *call) error {
@@ -180,7 +192,7 @@ A SOURCE is
 			return err
 		}
 		return c.answer(r, func(w io.Writer) {
-			if r.Existing > 0 {
+			if r.Existing > 0 && f.SkipExisting {
 				line(w, "skipped %s that %s has", count(r.Existing, "row"), r.Dataset)
 			}
 			switch {

@@ -51,10 +51,10 @@ func (p *Plan) readFolders(ctx context.Context, sources []string) error {
 		root = commonFolder(root, folder)
 	}
 	if len(w.hidden) > 0 {
-		p.note("passed over %d hidden files or folders, such as %s; --include-hidden takes them", len(w.hidden), w.hidden[0])
+		p.note("passed over hidden files and folders: %d, such as %s; --include-hidden takes them", len(w.hidden), w.hidden[0])
 	}
 	if len(w.odd) > 0 {
-		p.note("passed over %d broken links, links to folders or special files, such as %s", len(w.odd), w.odd[0])
+		p.note("passed over broken links, links to folders and special files: %d, such as %s", len(w.odd), w.odd[0])
 	}
 	if len(w.files) == 0 {
 		return fmt.Errorf("%s: no files to put", strings.Join(sources, ", "))

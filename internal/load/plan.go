@@ -65,7 +65,7 @@ type Plan struct {
 	Schema *arrow.Schema
 	// Rows and Bytes count what will be uploaded. References counts the blobs that will be sent as URIs.
 	Rows, Bytes, References int64
-	// Existing counts the rows that SkipExisting left out.
+	// Existing counts the rows whose path or key the dataset has. With SkipExisting they are not among Rows.
 	Existing int64
 	// Notes say what was guessed or passed over.
 	Notes []string
@@ -73,9 +73,10 @@ type Plan struct {
 	dataset *client.Dataset
 	options Options
 	// target is the dataset's schema, or nil if the rows need not fit one.
-	target *arrow.Schema
-	sheets []*sheet
-	parts  []part
+	target     *arrow.Schema
+	targetRows uint64
+	sheets     []*sheet
+	parts      []part
 	// identity hashes whatever makes this load differ from another.
 	identity hash.Hash
 	// spools are the expanded copies of compressed tars.
@@ -151,6 +152,7 @@ func (p *Plan) inspectDataset(ctx context.Context) error {
 		p.identify(description.Version)
 	}
 	if o.Put.Mode != wire.Overwrite {
+		p.targetRows = description.Rows
 		p.target, err = pinned.Schema(ctx)
 	}
 	return err

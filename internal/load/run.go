@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/lance-flight/lance-flight/client"
@@ -22,8 +23,9 @@ type Result struct {
 // maxGenerations bounds how many times the same sources may have been given up on.
 const maxGenerations = 1000
 
-// Run stages the parts that the server lacks and commits them all. Replayed says that an earlier run did that.
-func (p *Plan) Run(ctx context.Context, bar *progress.Bar) (*Result, error) {
+// Run stages the parts that the server lacks and commits them all. Replayed says that an earlier run did that. It calls
+// begin before it sends any rows, and again if it must start over.
+func (p *Plan) Run(ctx context.Context, begin func() *progress.Bar) (*Result, error) {
 	// The name of an upload that was aborted or has expired is spent, and every run moves on to the same next one.
 	for generation := 0; ; generation++ {
 		uploads := make([]*wire.PutResult, len(p.parts))
@@ -31,7 +33,7 @@ func (p *Plan) Run(ctx context.Context, bar *progress.Bar) (*Result, error) {
 			name := fmt.Sprintf("%s-%x-%d-%d", cmp.Or(p.options.Put.Upload, "put"), p.identity.Sum(nil)[:12], generation, i)
 			uploads[i] = &wire.PutResult{Upload: name, Rows: uint64(part.rows)}
 		}
-		result, err := p.runAs(ctx, uploads, bar)
+		result, err := p.runAs(ctx, uploads, begin)
 		if isRefusal(err) {
 			p.abortStaged(ctx, uploads)
 		}
@@ -45,15 +47,15 @@ func (p *Plan) Run(ctx context.Context, bar *progress.Bar) (*Result, error) {
 func isRefusal(err error) bool {
 	return slices.Contains([]wire.Reason{
 		wire.UploadAborted, wire.UploadMismatch, wire.CommitConflict, wire.DatasetExists, wire.SchemaMismatch, wire.BadRequest, wire.BadBlob,
+		wire.Unsupported,
 	}, wire.ReasonOf(err))
 }
 
-func (p *Plan) runAs(ctx context.Context, uploads []*wire.PutResult, bar *progress.Bar) (*Result, error) {
+func (p *Plan) runAs(ctx context.Context, uploads []*wire.PutResult, begin func() *progress.Bar) (*Result, error) {
 	options := client.CommitOptions{Mode: p.options.Put.Mode}
 	// Committing first finds out, without sending a byte, whether an earlier run got that far.
 	committed, err := p.dataset.Commit(ctx, uploads, options)
 	if err == nil {
-		bar.Skip(p.Rows, p.Bytes)
 		return &Result{CommitResult: *committed, Resumed: len(uploads)}, nil
 	}
 	if reason := wire.ReasonOf(err); reason != wire.UploadNotFound && reason != wire.DatasetNotFound {
@@ -63,6 +65,7 @@ func (p *Plan) runAs(ctx context.Context, uploads []*wire.PutResult, bar *progre
 	if err != nil {
 		return nil, err
 	}
+	bar := begin()
 	err = parallel.Each(ctx, len(p.parts), p.options.Jobs, func(ctx context.Context, i int) error {
 		if staged[uploads[i].Upload] {
 			bar.Skip(p.parts[i].rows, p.parts[i].bytes)
@@ -100,11 +103,7 @@ func (p *Plan) staged(ctx context.Context, uploads []*wire.PutResult) (map[strin
 // abortStaged frees the uploads' files now. If it cannot, they expire.
 func (p *Plan) abortStaged(ctx context.Context, uploads []*wire.PutResult) {
 	staged, _ := p.staged(ctx, uploads)
-	names := make([]string, 0, len(staged))
-	for name := range staged {
-		names = append(names, name)
-	}
-	if len(names) > 0 {
-		_, _ = p.dataset.Abort(ctx, names...)
+	if len(staged) > 0 {
+		_, _ = p.dataset.Abort(ctx, slices.Collect(maps.Keys(staged))...)
 	}
 }

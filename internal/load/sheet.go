@@ -1,8 +1,6 @@
 package load
 
 import (
-	"context"
-	"fmt"
 	"io/fs"
 	"net/url"
 	"path/filepath"
@@ -12,8 +10,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
-
-	"github.com/lance-flight/lance-flight/client"
 )
 
 var heap = memory.NewGoAllocator()
@@ -105,62 +101,6 @@ func (s *sheet) uploaded(row int) (size int64) {
 		}
 	}
 	return size
-}
-
-// wantedRuns returns the rows to send.
-func (p *Plan) wantedRuns(ctx context.Context) ([]run, error) {
-	var runs []run
-	existing := map[string]map[string]bool{}
-	for _, s := range p.sheets {
-		if !p.options.SkipExisting || p.target == nil {
-			runs = append(runs, run{s, 0, s.rows})
-			continue
-		}
-		if len(s.key) == 0 {
-			return nil, InputError{fmt.Errorf("%s: --skip-existing needs a column of paths that the dataset keeps", s.source)}
-		}
-		known := fmt.Sprintf("%q", s.key)
-		if existing[known] == nil {
-			var err error
-			if existing[known], err = p.existingKeys(ctx, s.key); err != nil {
-				return nil, err
-			}
-		}
-		keys := make([]arrow.Array, len(s.key))
-		for i, name := range s.key {
-			keys[i] = s.column(name).values
-		}
-		from := 0
-		for row := range s.rows {
-			if existing[known][keyAt(keys, row)] {
-				runs, from = append(runs, run{s, from, row}), row+1
-				p.Existing++
-			}
-		}
-		runs = append(runs, run{s, from, s.rows})
-	}
-	return runs, nil
-}
-
-func (p *Plan) existingKeys(ctx context.Context, columns []string) (map[string]bool, error) {
-	keys := map[string]bool{}
-	for batch, err := range p.dataset.Scan(ctx, client.ScanOptions{Columns: columns}) {
-		if err != nil {
-			return nil, err
-		}
-		for row := range int(batch.NumRows()) {
-			keys[strings.Clone(keyAt(batch.Columns(), row))] = true
-		}
-	}
-	return keys, nil
-}
-
-func keyAt(columns []arrow.Array, row int) string {
-	parts := make([]string, len(columns))
-	for i, column := range columns {
-		parts[i] = column.ValueStr(row)
-	}
-	return strings.Join(parts, "\x00")
 }
 
 // part is the rows of one upload.

@@ -69,7 +69,7 @@ func (p *Plan) addShard(s *shard, binary map[string]bool, numbered bool) error {
 		return fmt.Errorf("%s: the tar has no members named like KEY.EXTENSION", s.source)
 	}
 	if len(s.skipped) > 0 {
-		p.note("%s: passed over %d members that are hidden, links or without an extension, such as %q", s.source, len(s.skipped), s.skipped[0])
+		p.note("%s: passed over members that are hidden, links or without an extension: %d, such as %q", s.source, len(s.skipped), s.skipped[0])
 	}
 	path, err := realPath(s.source)
 	if err != nil {

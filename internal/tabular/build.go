@@ -79,7 +79,9 @@ func (t *Table) settleColumns(source document, guesses []*guess, options Options
 				t.note("column %q: %s", name, note)
 			}
 		}
-		kind = plainType(kind)
+		if kind = plainType(kind); isText(kind) && g.spaced.line > 0 {
+			t.note("column %q: the spaces around %s on line %d are kept", name, excerpt(g.spaced.text), g.spaced.line)
+		}
 		if decimal == 0 && (arrow.IsInteger(kind.ID()) || arrow.IsFloating(kind.ID()) || arrow.IsDecimal(kind.ID())) {
 			return nil, fmt.Errorf("line %d, column %q: %s depends on the decimal mark; give it with --decimal . or --decimal ,", g.twofold.line, name, excerpt(g.twofold.text))
 		}

@@ -70,8 +70,8 @@ func (d *csvDocument) valuesOf(row record, values []any) ([]any, error) {
 		if len(row.cells) > len(d.header) {
 			advice = fmt.Sprintf("a cell that holds %q needs quotes around it, and every column a name", d.start.delimiter)
 		}
-		return nil, fmt.Errorf("line %d has %d cells where the header has %d, in %s; %s",
-			row.line, len(row.cells), len(d.header), excerpt(strings.Join(row.cells, string(d.start.delimiter))), advice)
+		return nil, fmt.Errorf("line %d: the header has %d cells and this row %d, in %s; %s",
+			row.line, len(d.header), len(row.cells), excerpt(strings.Join(row.cells, string(d.start.delimiter))), advice)
 	}
 	for i, name := range d.header {
 		switch text := row.cells[i]; {

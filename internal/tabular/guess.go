@@ -64,6 +64,8 @@ type guess struct {
 	point, comma               reading
 	// twofold is the first value that is a different number with each mark, such as 1,234.
 	twofold sighting
+	// spaced is the first cell with spaces around it, and quoted the first JSON string.
+	spaced, quoted sighting
 
 	items   *guess
 	keys    []string
@@ -75,6 +77,9 @@ type guess struct {
 func (g *guess) observe(line int, value any) {
 	switch value := value.(type) {
 	case cell:
+		if text := string(value); text != strings.Trim(text, " ") {
+			g.spaced.first(line, text)
+		}
 		if text := string(value); !isMissing(text) {
 			g.observeText(line, text)
 		}
@@ -90,6 +95,7 @@ func (g *guess) observe(line int, value any) {
 	case string:
 		g.scalars++
 		g.strings++
+		g.quoted.first(line, value)
 	case []any:
 		if g.items == nil {
 			g.items = new(guess)
@@ -181,6 +187,8 @@ func (g *guess) kind(decimal rune) (arrow.DataType, string) {
 			fields[i] = arrow.Field{Name: key, Type: member, Nullable: true}
 		}
 		return arrow.StructOf(fields...), ""
+	case g.strings > 0 && g.strings < g.scalars:
+		return text, fmt.Sprintf("it is kept as text, because %s on line %d is a string", excerpt(g.quoted.text), g.quoted.line)
 	case g.scalars == 0, g.strings > 0, numbers.code.line > 0, numbers.inexact && numbers.fractions:
 		return text, ""
 	case g.booleans == g.scalars:

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -44,6 +45,27 @@ func jsonText(value any) string {
 	encoder.SetEscapeHTML(false)
 	_ = encoder.Encode(value) // What was decoded can be encoded.
 	return strings.TrimSuffix(text.String(), "\n")
+}
+
+// hugeNumber is how JSON can spell infinity.
+const hugeNumber = "1e999"
+
+var stringOrPythonNumber = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|\bNaN\b|\bInfinity\b`)
+
+// withoutPythonNumbers respells what Python's json module writes and JSON lacks. pandas means a missing value by NaN.
+func withoutPythonNumbers(text string) string {
+	if !strings.Contains(text, "NaN") && !strings.Contains(text, "Infinity") {
+		return text
+	}
+	return stringOrPythonNumber.ReplaceAllStringFunc(text, func(found string) string {
+		switch found {
+		case "NaN":
+			return "null"
+		case "Infinity":
+			return hugeNumber
+		}
+		return found
+	})
 }
 
 // jsonDocument is a run of objects, on their own or in an array, however they are spread over lines.

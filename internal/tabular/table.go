@@ -142,7 +142,7 @@ func parse(content []byte, options Options) (*Table, error) {
 	}
 	var source document
 	if options.Format == JSONLines || (options.Format == "" && (trimmed[0] == '{' || trimmed[0] == '[')) {
-		source = &jsonDocument{text: text, places: map[string]int{}}
+		source = &jsonDocument{text: withoutPythonNumbers(text), places: map[string]int{}}
 	} else if source, err = table.openCSV(text, options); err != nil {
 		return nil, err
 	}

@@ -174,6 +174,8 @@ func (p parser) appendNumber(builder array.Builder, text string) error {
 	floating := arrow.IsFloating(builder.Type().ID())
 	n, ok := readNumber(text, p.decimal)
 	switch {
+	case floating && strings.TrimPrefix(text, "-") == hugeNumber:
+		text = strings.Replace(text, hugeNumber, "inf", 1)
 	case ok:
 		text = n.String()
 	case !floating || (!isInfinity(text) && !strings.EqualFold(text, "nan")):
