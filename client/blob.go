@@ -23,12 +23,12 @@ const (
 	legacyBlobMarker = "lance-encoding:blob"
 )
 
-// The children of blobType. A scan's source form has those before sourceIDChild.
+// The children of blobType.
 const (
 	dataChild = iota
 	uriChild
 	positionChild
-	sizeChild
+	_
 	sourceIDChild
 )
 
@@ -66,14 +66,25 @@ func BlobBuilderOf(builder array.Builder) BlobBuilder {
 }
 
 // Append adds a blob. One that makes no sense, such as data with a range, is refused by the put with BAD_BLOB.
-func (b BlobBuilder) Append(blob Blob) {
-	b.rows.Append(true)
+func (b BlobBuilder) Append(blob Blob) { appendBlob(b.rows, blob) }
+
+// appendBlob also suits a scan's source form, which has no source id, and signed numbers if it is portable.
+func appendBlob(rows *array.StructBuilder, blob Blob) {
+	rows.Append(true)
+	appendIf(rows.FieldBuilder(dataChild).(*array.BinaryBuilder), blob.Data, blob.URI == "" || len(blob.Data) > 0)
+	appendIf(rows.FieldBuilder(uriChild).(*array.StringBuilder), blob.URI, blob.URI != "")
 	ranged := blob.Position != 0 || blob.Size != 0
-	appendIf(b.rows.FieldBuilder(dataChild).(*array.BinaryBuilder), blob.Data, blob.URI == "" || len(blob.Data) > 0)
-	appendIf(b.rows.FieldBuilder(uriChild).(*array.StringBuilder), blob.URI, blob.URI != "")
-	appendIf(b.rows.FieldBuilder(positionChild).(*array.Uint64Builder), blob.Position, ranged)
-	appendIf(b.rows.FieldBuilder(sizeChild).(*array.Uint64Builder), blob.Size, ranged)
-	appendIf(b.rows.FieldBuilder(sourceIDChild).(*array.StringBuilder), blob.SourceID, blob.SourceID != "")
+	for i, number := range [...]uint64{blob.Position, blob.Size} {
+		switch child := rows.FieldBuilder(positionChild + i).(type) {
+		case *array.Uint64Builder:
+			appendIf(child, number, ranged)
+		case *array.Int64Builder:
+			appendIf(child, int64(number), ranged)
+		}
+	}
+	if rows.NumField() > sourceIDChild {
+		appendIf(rows.FieldBuilder(sourceIDChild).(*array.StringBuilder), blob.SourceID, blob.SourceID != "")
+	}
 }
 
 // AppendNull adds a row that has no blob.

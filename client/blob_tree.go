@@ -210,6 +210,8 @@ func numberAt(values arrow.Array, i int) uint64 {
 	switch values := values.(type) {
 	case *array.Uint8:
 		return uint64(values.Value(i))
+	case *array.Int16:
+		return uint64(values.Value(i))
 	case *array.Uint32:
 		return uint64(values.Value(i))
 	case *array.Uint64:

@@ -43,9 +43,12 @@ func newDataset(t *testing.T) *client.Dataset {
 	return connect(t, serve(t, server.Config{}).FlightAddr(), client.Config{}).Dataset("pets")
 }
 
-// small treats a row of more than 128 KiB as too heavy, and cannot receive a message of 256 KiB.
+// oversized is more than a small client can receive in a message.
+const oversized = 1300 * kib
+
+// small treats a row of more than 128 KiB as too heavy.
 func small(c *client.Client) *client.Client {
-	c.Shrink(32*kib, 128*kib, 256*kib)
+	c.Shrink(32*kib, 128*kib, oversized-1)
 	return c
 }
 

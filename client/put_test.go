@@ -35,7 +35,7 @@ func fromJSON(t *testing.T, schema *arrow.Schema, rows string, args ...any) arro
 
 func TestPutKeepsNullEmptyAndEverySize(t *testing.T) {
 	dataset := small(connect(t, serve(t, server.Config{}).FlightAddr(), client.Config{})).Dataset("pets")
-	payloads := [][]byte{noise(10, 0), nil, {}, noise(70*kib, 1), noise(300*kib, 2), nil, noise(32*kib, 3), noise(64*kib, 4), {}}
+	payloads := [][]byte{noise(10, 0), nil, {}, noise(70*kib, 1), noise(oversized, 2), nil, noise(32*kib, 3), noise(64*kib, 4), {}}
 	result := put(t, dataset, pets(t, 0, payloads...))
 	require.Equal(t, wire.Committed, result.State)
 	require.EqualValues(t, len(payloads), result.Rows)
@@ -101,7 +101,7 @@ func requireNested(t *testing.T, dataset *client.Dataset, video, frame []byte) {
 
 func TestLargeBlobsInsideStructsAndLists(t *testing.T) {
 	dataset := small(connect(t, serve(t, server.Config{}).FlightAddr(), client.Config{})).Dataset("clips")
-	video, frame := noise(300*kib, 0), noise(100*kib, 1)
+	video, frame := noise(oversized, 0), noise(100*kib, 1)
 	put(t, dataset, nestedRows(t, video, frame))
 	requireNested(t, dataset, video, frame)
 }

@@ -206,7 +206,7 @@ func (r *blobRead) receive(batch arrow.RecordBatch, indexes []uint64) error {
 	}
 	var causes arrow.Array
 	if r.request.OnError == wire.OnErrorNull {
-		causes = columnNamed(batch, "error")
+		causes = columnNamed(batch, errorColumn)
 	}
 	for row := range data.Len() {
 		chunk := Payload{Index: numberAt(places, row), Address: numberAt(addresses, row), Batch: batch, Row: row}

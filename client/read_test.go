@@ -82,10 +82,10 @@ func TestLeavingALoopEndsTheRead(t *testing.T) {
 }
 
 func TestAScanFetchesWhatDoesNotFitAMessageInPieces(t *testing.T) {
-	folder, outside := t.TempDir(), noise(400*kib, 9)
+	folder, outside := t.TempDir(), noise(oversized, 9)
 	require.NoError(t, os.WriteFile(filepath.Join(folder, "a.mp4"), outside, 0o600))
 	dataset := small(connect(t, serve(t, server.Config{AllowExternal: []string{folder}}).FlightAddr(), client.Config{})).Dataset("pets")
-	payloads := [][]byte{noise(10, 0), noise(300*kib, 1), nil, {}, outside, noise(20, 2)}
+	payloads := [][]byte{noise(10, 0), noise(oversized, 1), nil, {}, outside, noise(20, 2)}
 	batch := blobBatch(t, 0, &client.Blob{Data: payloads[0]}, &client.Blob{Data: payloads[1]}, nil, &client.Blob{},
 		&client.Blob{URI: folder + "/a.mp4"}, &client.Blob{Data: payloads[5]})
 	_, err := dataset.Put(t.Context(), client.FromBatches(batch), client.PutOptions{AllowExternalBlobOutsideBases: true})
@@ -181,7 +181,7 @@ func TestCopyKeepsNestedBlobsOfAnySize(t *testing.T) {
 	source := small(connect(t, serve(t, server.Config{}).FlightAddr(), client.Config{})).Dataset("clips")
 	root := t.TempDir()
 	target := small(connect(t, serve(t, server.Config{Root: root}).FlightAddr(), client.Config{})).Dataset("copy")
-	video, frame := noise(300*kib, 0), noise(100*kib, 1)
+	video, frame := noise(oversized, 0), noise(100*kib, 1)
 	put(t, source, nestedRows(t, video, frame))
 
 	var sent uint64
@@ -190,5 +190,5 @@ func TestCopyKeepsNestedBlobsOfAnySize(t *testing.T) {
 	require.EqualValues(t, 4, result.Rows)
 	require.EqualValues(t, 4, sent)
 	requireNested(t, target, video, frame)
-	require.Less(t, diskUse(t, filepath.Join(root, "copy.lance", "data")), int64(420*kib), "the frames still share their bytes")
+	require.Less(t, diskUse(t, filepath.Join(root, "copy.lance", "data")), int64(oversized+120*kib), "the frames still share their bytes")
 }

@@ -12,7 +12,10 @@ import (
 	"github.com/lance-flight/lance-flight/wire"
 )
 
-const rowAddressColumn = "_rowaddr"
+const (
+	rowAddressColumn = "_rowaddr"
+	errorColumn      = "error"
+)
 
 // ScanOptions holds the keys of a scan. The zero value reads every row and column, with descriptors for blobs.
 type ScanOptions struct {
