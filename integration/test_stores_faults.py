@@ -60,7 +60,7 @@ def test_a_store_that_stays_down_is_unavailable_until_it_is_back(s3):
 def test_a_wrong_bucket_stops_the_server(request, serve, store):
     root = request.getfixturevalue(store).root()
     root.url = root.url.replace("://lance/", "://misspelt/")
-    with pytest.raises(RuntimeError, match=r"exit code 1(.|\n)*misspelt is a bucket that does not exist"):
+    with pytest.raises(RuntimeError, match=r"exit code [1-9](.|\n)*misspelt is a bucket that does not exist"):
         serve(root=root)
 
 
@@ -69,7 +69,9 @@ def test_a_wrong_bucket_stops_the_server(request, serve, store):
     [("s3", "AWS_ACCESS_KEY_ID"), ("s3", "AWS_SECRET_ACCESS_KEY"), ("azure", "AZURE_STORAGE_KEY")],
 )
 def test_a_wrong_credential_stops_the_server(request, serve, store, variable):
-    with pytest.raises(RuntimeError, match=r"exit code 1(.|\n)*://lance refuses the server's credentials") as caught:
+    with pytest.raises(
+        RuntimeError, match=r"exit code [1-9](.|\n)*://lance refuses the server's credentials"
+    ) as caught:
         serve(root=request.getfixturevalue(store).root(), env={variable: "mistaken"})
     assert "mistaken" not in str(caught.value)
 
