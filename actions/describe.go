@@ -95,7 +95,8 @@ func (s *Service) serverInfo(context.Context, auth.Caller, *struct{}) (*wire.Ser
 		"max_schema_bytes": wire.MaxSchemaBytes, "max_empty_rows": wire.MaxEmptyRows,
 		"max_concurrent_calls": wire.MaxConcurrentCalls, "max_concurrent_puts": wire.MaxConcurrentPuts,
 		"max_name_bytes": wire.MaxNameBytes, "max_uploads_per_commit": wire.MaxUploadsPerCommit,
-		"max_url_rows": wire.MaxURLRows,
+		"max_url_rows": wire.MaxURLRows, "max_regexp_bytes": wire.MaxRegexpBytes,
+		"max_computed_text_bytes": wire.MaxComputedTextBytes,
 	}}
 	maps.Copy(info.Limits, s.limits)
 	if s.minter != nil {

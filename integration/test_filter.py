@@ -1,12 +1,12 @@
 """Filters on scan and read_blobs. test_filter_differential.py compares their meaning with Lance's at random."""
 
 import datetime as dt
-import re
 
 import pyarrow as pa
 import pytest
 
-from harness import REPO, blob_array, blob_field, blob_table, refused
+from harness import blob_array, blob_field, blob_table, refused
+from harness.docs import examples
 
 
 def ids(client, name, text):
@@ -29,8 +29,7 @@ def test_the_examples_in_the_docs(server, client, name):
         }
     ).append_column(blob_field("image"), blob_array([b"x", b"", None]))
     client.put(name, table)
-    page = (REPO / "docs/filters.md").read_text()
-    as_in_lance, beyond_lance = (block.splitlines() for block in re.findall(r"```sql\n(.*?)```", page, re.DOTALL))
+    as_in_lance, beyond_lance = (block.splitlines() for block in examples("docs/filters.md", "sql"))
     for text in as_in_lance:
         want = server.root.lance(name).to_table(columns=["id"], filter=text)["id"].to_pylist()
         assert ids(client, name, text) == want != [], text

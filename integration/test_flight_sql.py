@@ -1,7 +1,5 @@
 """Flight SQL through the real ADBC driver."""
 
-import concurrent.futures
-import contextlib
 import datetime as dt
 import decimal
 import json
@@ -11,56 +9,10 @@ import urllib.request
 import duckdb
 import pyarrow as pa
 import pytest
-from adbc_driver_flightsql import dbapi
-from adbc_driver_manager import Error
 from pyarrow import flight
 
 from harness import blob_array, blob_field, blob_table, noise, refused
-from harness.access import token_of, write_tokens
-from harness.vitals import eventually, is_idle, metric, peak_resident_bytes
-
-
-def connect(server, token=None, **options):
-    if token:
-        options["adbc.flight.sql.authorization_header"] = f"Bearer {token}"
-    return dbapi.connect(server.location, db_kwargs=options, autocommit=True)
-
-
-def fetch(connection, statement, *parameters):
-    with connection.cursor() as cursor:
-        cursor.execute(statement, parameters or None)
-        return cursor.fetch_arrow_table()
-
-
-def rows(connection, statement, *parameters):
-    return list(zip(*(column.to_pylist() for column in fetch(connection, statement, *parameters).columns), strict=True))
-
-
-@contextlib.contextmanager
-def sql_refused(reason, *mentions):
-    with pytest.raises((Error, pa.ArrowException, OSError), match=f"{reason}: ") as caught:
-        yield
-    for mention in mentions:
-        assert mention in str(caught.value)
-
-
-def command(kind, *fields):
-    """A Flight SQL message whose fields, numbered from 1, are all strings or bytes."""
-
-    def field(number, value):
-        size, length = len(value), b""
-        while size > 127:
-            size, length = size >> 7, length + bytes([size & 127 | 128])
-        return bytes([number << 3 | 2]) + length + bytes([size]) + value
-
-    body = b"".join(field(number, value) for number, value in enumerate(fields, 1))
-    return field(1, b"type.googleapis.com/arrow.flight.protocol.sql." + kind.encode()) + field(2, body)
-
-
-def flight_info(client, statement, **headers):
-    options = flight.FlightCallOptions(headers=[(k.replace("_", "-").encode(), v.encode()) for k, v in headers.items()])
-    descriptor = flight.FlightDescriptor.for_command(command("CommandStatementQuery", statement.encode()))
-    return client.flight.get_flight_info(descriptor, options)
+from harness.flight_sql import command, connect, fetch, flight_info, rows, sql_refused
 
 
 @pytest.fixture
@@ -142,7 +94,7 @@ def test_unusual_columns(server, sql, name):
     legacy = pa.field("old", pa.large_binary(), metadata={"lance-encoding:blob": "true"})
     table = pa.table(
         {
-            "a.b": [1, 2],
+            "a b": [1, 2],
             "a": [{"b": 3, "c.d": 4}, None],
             "select": pa.array(['{"k":1}', None], pa.json_()),
             "hash": pa.array([1, 2**64 - 1], pa.uint64()),
@@ -151,12 +103,12 @@ def test_unusual_columns(server, sql, name):
     ).append_column(legacy, pa.array([b"xyz", b"w"], pa.large_binary()))
     server.root.write(name, table, data_storage_version="2.1")
     assert rows(
-        sql, f'SELECT "a.b", a."c.d", "select", old, old__blob_size, old__blob_url FROM {name} ORDER BY hash DESC'
+        sql, f'SELECT "a b", a."c.d", "select", old, old__blob_size, old__blob_url FROM {name} ORDER BY hash DESC'
     ) == [
         (2, None, None, b"w", 1, "too"),
         (1, 4, '{"k":1}', b"xyz", 3, "mine"),
     ]
-    assert rows(sql, f'SELECT "a.b", a.b FROM {name} WHERE hash < 5 AND "select" IS NOT NULL') == [(1, 3)]
+    assert rows(sql, f'SELECT "a b", a.b FROM {name} WHERE hash < 5 AND "select" IS NOT NULL') == [(1, 3)]
 
 
 def test_an_empty_dataset(client, sql, name):
@@ -321,65 +273,6 @@ def test_time_travel(client, sql, name):
         fetch(sql, f"SELECT id FROM {name} FOR VERSION AS OF 99")
 
 
-def test_names_listings_and_grants(serve, tmp_path):
-    tokens = write_tokens(
-        tmp_path / "tokens", admin={"*": "admin"}, reader={"a/": "read", "Top": "read", "default/": "read"}
-    )
-    server = serve("--auth-file", tokens)
-    for dataset in ("Top", "a/b/c", "a/d-e", "a/broken", "default/x", "secret", "z/secret"):
-        server.connect(token=token_of("admin")).put(dataset, blob_table([b"x"], name=[dataset]))
-    for manifest in (server.root.path / "a/broken.lance/_versions").glob("*.manifest"):
-        manifest.write_bytes(b"not a manifest")
-    server = serve("--auth-file", tokens)
-    with connect(server, token_of("reader")) as connection:
-        for dataset, spellings in {
-            "Top": ["Top", "top", '"Top"', "default.Top", 'lance."default".TOP'],
-            "a/b/c": ['"a/b".c', '"a/b/c"', "`a/b/c`", 'lance."a/b"."c"', 'default."a/b/c"'],
-            "a/d-e": ['a."d-e"', 'A."d-e"'],
-            "default/x": ['"default/x"'],
-        }.items():
-            for spelling in spellings:
-                assert rows(connection, f"SELECT name FROM {spelling}") == [(dataset,)], spelling
-        for table in ("secret", "SECRET", "z.secret", "absent"):
-            with sql_refused("FORBIDDEN"):
-                fetch(connection, f"SELECT count(*) FROM {table}")
-        with sql_refused("DATASET_NOT_FOUND", '"a/b/c"'):
-            fetch(connection, 'SELECT * FROM "a/b".cc')
-
-        visible = [("a", "broken"), ("a", "d-e"), ("a/b", "c"), ("default", "Top"), ("default", "default/x")]
-        listed = "SELECT table_schema, table_name FROM information_schema.tables WHERE table_type = 'BASE TABLE' ORDER BY 1, 2"
-        assert rows(connection, listed) == visible
-        schemas = fetch(connection, "SELECT schema_name FROM INFORMATION_SCHEMA.SCHEMATA")["schema_name"].to_pylist()
-        assert schemas == ["a", "a/b", "default", "information_schema"]
-        described = "SELECT column_name, data_type FROM information_schema.columns c WHERE c.table_name = ? AND ordinal_position > 1"
-        assert rows(connection, described, "c") == [("blob", "VARBINARY"), ("name", "VARCHAR")]
-        assert rows(connection, "SELECT count(*) FROM information_schema.columns WHERE column_name = 'blob'") == [(4,)]
-
-        (catalog,) = connection.adbc_get_objects(table_types_filter=["TABLE"]).read_all().to_pylist()
-        tables = {
-            (s["db_schema_name"], t["table_name"]): t
-            for s in catalog["catalog_db_schemas"]
-            for t in s["db_schema_tables"]
-        }
-        assert (catalog["catalog_name"], sorted(tables)) == ("lance", visible)
-        assert [column["column_name"] for column in tables["a/b", "c"]["table_columns"]] == ["id", "blob", "name"]
-        assert connection.adbc_get_table_schema("c", db_schema_filter="a/b").types == [
-            pa.int64(),
-            pa.binary(),
-            pa.string(),
-        ]
-        assert connection.adbc_get_table_types() == ["TABLE", "VIEW"]
-        assert connection.adbc_get_info()["vendor_name"] == "lance-flight"
-        assert (connection.adbc_current_catalog, connection.adbc_current_db_schema) == ("lance", "default")
-
-    with connect(server, token_of("admin")) as connection, connection.cursor() as cursor:
-        (partition,), _ = cursor.adbc_execute_partitions("SELECT * FROM secret")
-    with connect(server, token_of("reader")) as connection, connection.cursor() as cursor, sql_refused("FORBIDDEN"):
-        cursor.adbc_read_partition(partition)
-    with sql_refused("UNAUTHENTICATED"), connect(server) as connection:
-        fetch(connection, "SELECT 1")
-
-
 def test_refusals(client, sql, name):
     client.put(name, blob_table([b"x"], label=["cat"]))
     for statement in (
@@ -422,35 +315,3 @@ def test_handles_that_the_server_did_not_make(client):
     types = get("CommandGetXdbcTypeInfo")
     assert "VARBINARY" in types["type_name"].to_pylist()
     assert types["data_type"].to_pylist() == sorted(types["data_type"].to_pylist())
-
-
-def test_order_by_stays_within_the_memory_limit(serve):
-    limit, count = 256 << 20, 400_000
-    server = serve("--memory-limit", "256MiB")
-    keys = pa.array([f"{(i * 7919) % count:07}" + "x" * 200 for i in range(count)])
-    server.root.write("t", pa.table({"id": range(count), "key": keys}))
-    with connect(server) as connection:
-        best = fetch(connection, "SELECT key FROM t ORDER BY key DESC LIMIT 3 OFFSET 1")
-        assert [key[:7] for key in best["key"].to_pylist()] == ["0399998", "0399997", "0399996"]
-        assert fetch(connection, "SELECT id FROM t ORDER BY id DESC")["id"].to_pylist() == list(reversed(range(count)))
-        with sql_refused("TOO_LARGE", "LIMIT"):
-            fetch(connection, "SELECT id FROM t ORDER BY key")
-    assert peak_resident_bytes(server) < 1.25 * limit
-    (endpoint,) = flight_info(server.client, "SELECT key FROM t WHERE id > 0 ORDER BY id").endpoints
-    reader = server.client.flight.do_get(endpoint.ticket)
-    reader.read_chunk()
-    assert metric(server, "lance_flight_budget_used_bytes") > 0
-    reader.cancel()
-    eventually(lambda: is_idle(server))
-
-
-def test_statements_that_together_want_more_than_the_budget_all_finish(serve):
-    server = serve("--memory-limit", "128MiB")
-    payloads = [noise(400_000, i) for i in range(24)]
-    server.client.put("t", blob_table(payloads, text=["x" * 100_000] * 24))
-    statement = "SELECT blob, blob__blob_size FROM t WHERE text <> '' AND id > 0"
-    infos = [flight_info(server.client, statement + order) for order in ("", " ORDER BY text, id")] * 20
-    with concurrent.futures.ThreadPoolExecutor(len(infos)) as pool:
-        right = pool.map(lambda info: server.client.read_endpoints(info)[0]["blob"].to_pylist() == payloads[1:], infos)
-        assert all(right)
-    eventually(lambda: is_idle(server))

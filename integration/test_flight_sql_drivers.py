@@ -11,6 +11,7 @@ from adbc_driver_flightsql import dbapi
 
 from harness import REPO, Root, Server, blob_array, blob_field
 from harness.access import token_of, write_tokens
+from harness.docs import examples
 
 TOKEN = token_of("analyst")
 
@@ -86,10 +87,8 @@ def test_jdbc(library, tmp_path):
 
 
 def example(language, server):
-    (code,) = re.findall(
-        rf"^```{language}\n(.*?)^```", (REPO / "docs/flight-sql.md").read_text(), re.MULTILINE | re.DOTALL
-    )
-    return code.replace("127.0.0.1:8815", server.flight_address).replace("TOKEN", TOKEN)
+    (code,) = examples("docs/flight-sql.md", language, server)
+    return code.replace("TOKEN", TOKEN)
 
 
 def test_the_python_example(library, capsys):

@@ -14,6 +14,10 @@ const (
 	MaxFilterBytes = 4 << 20
 	// MaxFilterDepth bounds how deeply a filter nests.
 	MaxFilterDepth = 200
+	// MaxRegexpBytes bounds a filter's regular expressions, which can compile to a thousand times their size.
+	MaxRegexpBytes = 16 << 10
+	// MaxComputedTextBytes bounds the text that one SQL operation makes at once, so that nesting cannot multiply it.
+	MaxComputedTextBytes = 64 << 20
 	// MaxNesting bounds how deeply a schema's types nest.
 	MaxNesting = 32
 	// MaxColumns bounds a schema's fields, nested ones included.

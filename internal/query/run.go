@@ -23,8 +23,9 @@ const (
 // run is a plan being run. All its reads draw on one account.
 type run struct {
 	*Plan
-	ctx     context.Context
-	account *blobstore.Account
+	ctx      context.Context
+	account  *blobstore.Account
+	maxBytes int64
 }
 
 // Run starts the statement.
@@ -32,7 +33,7 @@ func (p *Plan) Run(ctx context.Context) (*Stream, error) {
 	if err := p.checkBound(); err != nil {
 		return nil, err
 	}
-	r := &run{Plan: p, ctx: ctx, account: p.engine.budget.NewAccount()}
+	r := &run{Plan: p, ctx: ctx, account: p.engine.budget.NewAccount(), maxBytes: WorkingBytes(p.engine.budget)}
 	return newStream(p.schema, r.produce, r.account.Close), nil
 }
 
@@ -146,8 +147,8 @@ func (r *run) project(batch arrow.RecordBatch, counts []int64, emit emitBatch) (
 			if arrays[i], err = out.value.Eval(r.ctx, memory.DefaultAllocator, batch); err != nil {
 				return err
 			}
-			if computed += int64(arrays[i].Data().SizeInBytes()); computed > r.workingBytes() {
-				return wire.Errorf(wire.TooLarge, "the select list computes more than %d bytes from one batch of rows", r.workingBytes())
+			if computed += int64(arrays[i].Data().SizeInBytes()); computed > r.maxBytes {
+				return wire.Errorf(wire.TooLarge, "the select list computes more than %d bytes from one batch of rows", r.maxBytes)
 			}
 		}
 	}
@@ -156,8 +157,8 @@ func (r *run) project(batch arrow.RecordBatch, counts []int64, emit emitBatch) (
 	return emit(result)
 }
 
-// workingBytes bounds what a statement builds beside its reads.
-func (r *run) workingBytes() int64 { return r.engine.budget.Limit() / 4 }
+// WorkingBytes bounds what one statement builds beside its reads: sort keys, or the values of its select list.
+func WorkingBytes(budget *blobstore.Budget) int64 { return budget.Limit() / 4 }
 
 func (r *run) count(emit emitBatch) error {
 	if r.window.offset > 0 {

@@ -26,7 +26,7 @@ const (
 // sort returns the addresses of the result's rows, in order. It holds no columns, only keys.
 func (r *run) sort() ([]uint64, error) {
 	s := &sorter{
-		ctx: r.ctx, account: r.account, maxBytes: r.workingBytes(),
+		ctx: r.ctx, account: r.account, maxBytes: r.maxBytes,
 		wanted: int(min(r.window.offset, math.MaxInt32) + min(r.window.limit, math.MaxInt32)),
 	}
 	var paths [][]string
@@ -76,8 +76,8 @@ func (r *run) writeKeys(batch arrow.RecordBatch, keys [][]byte) error {
 			keys[row] = write(keys[row], row)
 			total += int64(len(keys[row]))
 		}
-		if values.Release(); total > r.workingBytes() {
-			return errSortTooLarge(r.workingBytes())
+		if values.Release(); total > r.maxBytes {
+			return errSortTooLarge(r.maxBytes)
 		}
 	}
 	return nil

@@ -8,6 +8,7 @@ import (
 	"github.com/lance-flight/lance-flight/actions"
 	"github.com/lance-flight/lance-flight/blobstore"
 	"github.com/lance-flight/lance-flight/internal/dataset"
+	"github.com/lance-flight/lance-flight/internal/query"
 )
 
 // core is what the two ports share.
@@ -54,6 +55,7 @@ func (s *Server) openService(ctx context.Context) (core, error) {
 	s.runInBackground(catalog.RunSweeper)
 	service := actions.New(actions.Config{Catalog: catalog, Minter: minter, Limits: map[string]int64{
 		"memory_limit_bytes":    config.MemoryLimit,
+		"max_sort_bytes":        query.WorkingBytes(budget),
 		"stall_timeout_seconds": int64(config.StallTimeout.Seconds()),
 		"upload_ttl_seconds":    int64(config.UploadTTL.Seconds()),
 	}})

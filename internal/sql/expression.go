@@ -2,6 +2,7 @@ package sql
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -60,8 +61,26 @@ func (x *Expression) Eval(ctx context.Context, mem memory.Allocator, batch arrow
 // false. Otherwise it is as Expression.Eval.
 func (p *Predicate) Eval(ctx context.Context, mem memory.Allocator, batch arrow.RecordBatch) (*array.Boolean, error) {
 	selected, err := p.Expression.Eval(ctx, mem, batch)
+	if errors.Is(err, errTooMuchText) && batch.NumRows() > 1 {
+		selected, err = p.evalHalves(ctx, mem, batch)
+	}
 	if err != nil {
 		return nil, err
 	}
 	return selected.(*array.Boolean), nil
+}
+
+// evalHalves is for a small batch that holds much text, as a dictionary of long strings does.
+func (p *Predicate) evalHalves(ctx context.Context, mem memory.Allocator, batch arrow.RecordBatch) (arrow.Array, error) {
+	cuts := []int64{0, batch.NumRows() / 2, batch.NumRows()}
+	halves := make([]arrow.Array, 2)
+	for i := range halves {
+		half := batch.NewSlice(cuts[i], cuts[i+1])
+		selected, err := p.Eval(ctx, scratch, half)
+		if half.Release(); err != nil {
+			return nil, err
+		}
+		halves[i] = selected
+	}
+	return array.Concatenate(halves, mem)
 }

@@ -251,6 +251,23 @@ func TestAPredicateNamesItsColumnsAndIsSharedSafely(t *testing.T) {
 	group.Wait()
 }
 
+func TestADictionaryOfLongStringsIsExpandedALittleAtATime(t *testing.T) {
+	mem := checkedAllocator(t)
+	entries, _, err := array.FromJSON(memory.DefaultAllocator, arrow.BinaryTypes.String,
+		strings.NewReader(`["a", "`+strings.Repeat("b", wire.MaxComputedTextBytes/64)+`"]`))
+	require.NoError(t, err)
+	indices, _, err := array.FromJSON(memory.DefaultAllocator, arrow.PrimitiveTypes.Int8, strings.NewReader("[0"+strings.Repeat(",1", 65)+",0]"))
+	require.NoError(t, err)
+	coded := array.NewDictionaryArray(&arrow.DictionaryType{IndexType: indices.DataType(), ValueType: entries.DataType()}, indices, entries)
+	batch := array.NewRecordBatch(arrow.NewSchema([]arrow.Field{{Name: "c", Type: coded.DataType()}}, nil), []arrow.Array{coded}, 67)
+
+	_, err = evaluate(mem, batch, "c")
+	assert.Equal(t, wire.TooLarge, wire.ReasonOf(err))
+	rows, err := selected(mem, batch, 0, "c = 'a'")
+	require.NoError(t, err)
+	assert.Equal(t, "066", rows)
+}
+
 func TestAConstantFilterNeedsNoColumns(t *testing.T) {
 	rows, err := selected(checkedAllocator(t), array.NewRecordBatch(arrow.NewSchema(nil, nil), nil, 3), 0, "1 < 2")
 	require.NoError(t, err)

@@ -152,8 +152,7 @@ type rowError struct{ error }
 // errNull makes a row of mapRows null.
 var errNull = errors.New("null")
 
-// maxTextBytes bounds the text that one operation makes from one batch, so that nesting cannot multiply it.
-const maxTextBytes = 256 << 20
+var errTooMuchText = wire.Errorf(wire.TooLarge, "an expression makes more than %d bytes of text at once", wire.MaxComputedTextBytes)
 
 // mapRows computes a value for each row in which no operand is null.
 func mapRows[T element](f *frame, t arrow.DataType, operands []arrow.Array, value func(row int) (T, error)) (arrow.Array, error) {
@@ -174,15 +173,11 @@ func mapRows[T element](f *frame, t arrow.DataType, operands []arrow.Array, valu
 		if texts == nil {
 			continue
 		}
-		if textBytes += len(texts[row]); textBytes > maxTextBytes {
-			return nil, errTooMuchText()
+		if textBytes += len(texts[row]); textBytes > wire.MaxComputedTextBytes {
+			return nil, errTooMuchText
 		}
 	}
 	return pack(t, values, valid), nil
-}
-
-func errTooMuchText() error {
-	return wire.Errorf(wire.TooLarge, "an expression makes more than %d bytes of text from one batch of rows", maxTextBytes)
 }
 
 // unary is the operation that maps each value that is not null.
@@ -204,11 +199,21 @@ func binary[In, Out element](t arrow.DataType, read func(arrow.Array) func(int) 
 // gather picks values by index. A negative index picks null.
 func gather(f *frame, values arrow.Array, indices []int64) (arrow.Array, error) {
 	valid := newBitmap(len(indices), true)
+	var texts func(int) string
+	if familyOf(values.DataType()).isText() {
+		texts = textsOf(values)
+	}
+	textBytes := 0
 	for row, index := range indices {
 		if index < 0 {
 			indices[row] = 0
 			bitutil.ClearBit(valid, row)
+		} else if texts != nil {
+			textBytes += len(texts(int(index)))
 		}
+	}
+	if textBytes > wire.MaxComputedTextBytes {
+		return nil, errTooMuchText
 	}
 	if values.Len() == 0 || values.DataType().ID() == arrow.NULL {
 		return array.MakeArrayOfNull(scratch, values.DataType(), len(indices)), nil
@@ -220,9 +225,6 @@ func gather(f *frame, values arrow.Array, indices []int64) (arrow.Array, error) 
 func spread(f *frame, values arrow.Array) (arrow.Array, error) {
 	if values.Len() == f.rows {
 		return values, nil
-	}
-	if familyOf(values.DataType()).isText() && len(textsOf(values)(0)) > maxTextBytes/f.rows {
-		return nil, errTooMuchText()
 	}
 	return gather(f, values, make([]int64, f.rows))
 }

@@ -18,7 +18,7 @@ func (p *parser) operand() Expr {
 	switch {
 	case first.kind == tokenNumber:
 		return &literalExpr{leaf: here, kind: literalNumber, text: p.advance().text}
-	case first.kind == tokenString, first.kind == tokenDoubleQuoted && !p.statement && !p.ahead.is("."):
+	case p.isString(first) && (first.kind == tokenString || !p.ahead.is(".")):
 		return &literalExpr{here, literalString, p.advance().text, first.kind == tokenDoubleQuoted}
 	case first.kind == tokenHex:
 		return p.bytes()
@@ -64,9 +64,9 @@ func (p *parser) word() Expr {
 		return p.arrayLiteral()
 	case word.is("INTERVAL") && p.ahead.kind == tokenString:
 		return p.interval()
-	case startsTypedLiteral(word, p.ahead):
+	case p.startsTypedLiteral():
 		to := p.typeName()
-		if p.current.kind != tokenString && p.current.kind != tokenDoubleQuoted {
+		if !p.isString(p.current) {
 			p.expected("a value in quotes")
 		}
 		text := &literalExpr{leaf: leaf{at}, kind: literalString, text: p.advance().text}
@@ -202,13 +202,18 @@ var (
 	unitsByDigits = map[int]arrow.TimeUnit{0: arrow.Second, 3: arrow.Millisecond, 6: arrow.Microsecond, 9: arrow.Nanosecond}
 )
 
-func startsTypedLiteral(word, next token) bool {
-	named, ok := namedTypes[strings.ToLower(word.text)]
+// isString reports whether a token is a string in the dialect being parsed.
+func (p *parser) isString(t token) bool {
+	return t.kind == tokenString || t.kind == tokenDoubleQuoted && !p.statement
+}
+
+func (p *parser) startsTypedLiteral() bool {
+	named, ok := namedTypes[strings.ToLower(p.current.text)]
 	if !ok {
 		return false
 	}
 	takesDigits := named.ID() == arrow.TIMESTAMP || arrow.IsDecimal(named.ID())
-	return next.kind == tokenString || next.kind == tokenDoubleQuoted || takesDigits && next.is("(")
+	return p.isString(p.ahead) || takesDigits && p.ahead.is("(")
 }
 
 func (p *parser) typeName() arrow.DataType {

@@ -19,7 +19,7 @@ import (
 )
 
 func TestParseSelect(t *testing.T) {
-	s, err := sql.ParseSelect(`select t.*, "a b" AS x, id + 1, count(*) n FROM "raw/web".images FOR VERSION AS OF 3 t
+	s, err := sql.ParseSelect(`select t.*, date "x", id + 1, count(*) n FROM "raw/web".images FOR VERSION AS OF 3 t
 		WHERE id > ? ORDER BY 2 DESC, id NULLS FIRST OFFSET 5 ROWS FETCH FIRST ? ROWS ONLY;`)
 	require.NoError(t, err)
 	assert.Equal(t, sql.Item{Star: true, Qualifier: []sql.Name{{Text: "t"}}}, s.Items[0])

@@ -13,9 +13,6 @@ import (
 	"github.com/lance-flight/lance-flight/wire"
 )
 
-// maxRegexpBytes bounds the regular expressions of a filter, which can compile to a thousand times their size.
-const maxRegexpBytes = 16 << 10
-
 // text checks that an argument is a string or bytes.
 func (b *binder) text(n *node) *node {
 	if n.family().isText() {
@@ -86,8 +83,8 @@ func (b *binder) regexpLike(at position, operand, pattern *node) *node {
 		return b.failf(pattern.position, "a regular expression must be a constant")
 	}
 	source := textsOf(pattern.constant)(0)
-	if b.regexpBytes += len(source); b.regexpBytes > maxRegexpBytes {
-		b.fail(wire.Errorf(wire.TooLarge, "at position %d: regular expressions may total %d bytes", pattern.position, maxRegexpBytes))
+	if b.regexpBytes += len(source); b.regexpBytes > wire.MaxRegexpBytes {
+		b.fail(wire.Errorf(wire.TooLarge, "at position %d: regular expressions may total %d bytes", pattern.position, wire.MaxRegexpBytes))
 		return nullNode(at, boolType)
 	}
 	compiled, err := regexp.Compile(source)
