@@ -14,14 +14,20 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-from harness import REPO, Client, Root, binary
+from harness import Client, Root, binary
 from harness.access import self_signed, token_of, write_tokens
 from harness.chromium import decoded_width, seek
+from harness.docs import examples
 from harness.server import clean_environment
 from harness.web import fetch, site
 
 DATASET = "demo/media"
 FREE_PORTS = ["--listen", "127.0.0.1:0", "--http-listen", "127.0.0.1:0"]
+PICTURE_OF_FRAME = """video => {
+    const canvas = document.createElement("canvas");
+    canvas.getContext("2d").drawImage(video, 0, 0, canvas.width, canvas.height);
+    return canvas.toDataURL();
+}"""
 
 
 def run_once(*flags, cwd):
@@ -31,7 +37,7 @@ def run_once(*flags, cwd):
 
 def example(language, replacements):
     """The documentation's one example in a language, pointed at this test's servers."""
-    (code,) = re.findall(rf"```{language}\n(.*?)```", (REPO / "docs/urls-and-http.md").read_text(), re.DOTALL)
+    (code,) = examples("docs/urls-and-http.md", language)
     for written, actual in replacements.items():
         assert written in code
         code = code.replace(written, actual)
@@ -117,13 +123,6 @@ def test_the_demos_video_and_audio_play_and_seek(page, demo):
     with contextlib.closing(Client(demo.location)) as client:
         page.goto(client.action("signed_url", DATASET, column="media", indices=[2])["urls"][0]["url"])
     page.wait_for_function("() => document.querySelector('video')?.videoWidth === 576")
-
-
-PICTURE_OF_FRAME = """video => {
-    const canvas = document.createElement("canvas");
-    canvas.getContext("2d").drawImage(video, 0, 0, canvas.width, canvas.height);
-    return canvas.toDataURL();
-}"""
 
 
 def test_the_documented_dashboard_pulls_a_batch_of_pictures(page, demo):

@@ -38,12 +38,12 @@ class Stocked:
         return self.server.client.action(action, DATASET, column="blob", **keys)["urls"]
 
 
-@pytest.fixture(scope="module", params=["disk", "memory", "s3", "azure"])
+@pytest.fixture(scope="module", params=["disk", "memory", "s3", "azure", "gcs"])
 def stocked(request, tmp_path_factory):
     """A server on each store, with owned blobs of each placement and external ones of awkward names."""
     objects = {name: noise(300 + i) for i, name in enumerate(NAMES)} | {"empty": b""}
     folder = tmp_path_factory.mktemp("urls")
-    if request.param in ("s3", "azure"):
+    if request.param not in ("disk", "memory"):
         bucket = request.getfixturevalue(request.param)
         prefix = folder.name
         root, outside = bucket.root(f"{prefix}/root"), bucket.uri(f"{prefix}/outside")
@@ -71,6 +71,7 @@ def stocked(request, tmp_path_factory):
     sent, expected, whole = map(list, zip(*rows, strict=True))
     with Server(root, "--allow-external", outside) as server:
         server.client.put(DATASET, blob_table(sent, inline=1000, dedicated=10_000), **ANYWHERE)
+        # The GCS emulator has no key to sign with, so it stands for a bucket that cannot.
         yield Stocked(server, expected, whole, presigns=request.param in ("s3", "azure"))
 
 
@@ -120,7 +121,7 @@ def test_object_urls_name_the_object(stocked):
         assert (entry["length"], entry["expires_at"], address.query, address.fragment) == (len(data), None, "", "")
         if address.scheme == "file":
             assert Path(unquote(address.path)).read_bytes()[entry["offset"] :][: len(data)] == data
-    assert urlsplit(entries[2]["url"]).scheme in ("file", "memory", "s3", "az")
+    assert urlsplit(entries[2]["url"]).scheme in ("file", "memory", "s3", "az", "gs")
 
 
 def test_urls_expire_when_asked_and_follow_the_selector(stocked):

@@ -1,5 +1,6 @@
 """Server links: what they serve, and when they stop."""
 
+import contextlib
 import http.client
 import time
 from datetime import datetime
@@ -8,7 +9,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from harness import blob_table, noise, proxy
-from harness.vitals import peak_resident_bytes
+from harness.vitals import eventually, metric, peak_resident_bytes
 from harness.web import fetch
 
 ANYWHERE = {"allow_external_blob_outside_bases": True}
@@ -179,18 +180,27 @@ def test_links_last_until_cleanup_removes_their_bytes(client, name, external):
     assert [fetch(url).body for url in links(client, name, filter="id = 3")] == [b"kept"]
 
 
-def test_a_huge_blob_streams_in_flat_memory(serve, tmp_path):
+def test_a_huge_blob_streams_in_flat_memory_past_stalled_readers(serve, tmp_path):
     size = 512 << 20
     with open(tmp_path / "huge", "wb") as sparse:
         sparse.seek(size - 3)
         sparse.write(b"end")
-    server = serve("--allow-external", tmp_path)
+    server = serve("--allow-external", tmp_path, "--memory-limit", "256MiB", "--stall-timeout", "5s")
     server.client.put("d", blob_table([str(tmp_path / "huge")]), **ANYWHERE)
-    connection = http.client.HTTPConnection(server.http_address)
-    connection.request("GET", urlsplit(links(server.client, "d")[0]).path)
-    response, received, last = connection.getresponse(), 0, b""
-    while piece := response.read(1 << 20):
-        received, last = received + len(piece), piece
-    connection.close()
-    assert (received, last[-3:]) == (size, b"end")
-    assert peak_resident_bytes(server) < 200 << 20
+    (url,) = links(server.client, "d")
+
+    with contextlib.ExitStack() as connections:
+
+        def start_download():
+            connection = connections.enter_context(contextlib.closing(http.client.HTTPConnection(server.http_address)))
+            connection.request("GET", urlsplit(url).path)
+            return connection.getresponse()
+
+        stalled = [start_download() for _ in range(32)]
+        response, received, last = start_download(), 0, b""
+        while piece := response.read(1 << 20):
+            received, last = received + len(piece), piece
+        assert (received, last[-3:]) == (size, b"end")
+        eventually(lambda: metric(server, "lance_flight_http_requests_total", reason="CANCELLED") == len(stalled))
+    assert metric(server, "lance_flight_budget_used_bytes") == 0
+    assert peak_resident_bytes(server) < 256 << 20

@@ -79,7 +79,11 @@ func isFree(ctx context.Context, address string) bool {
 }
 
 func (o *demoOptions) show(ctx context.Context, command *cobra.Command, running *server.Server) (err error) {
-	at := demo.Addresses{Flight: "grpc://" + running.FlightAddr(), HTTP: strings.TrimSuffix(running.PublicURL(), "/")}
+	at := demo.Addresses{
+		Flight:     "grpc://" + running.FlightAddr(),
+		HTTP:       strings.TrimSuffix(running.PublicURL(), "/"),
+		NeedsToken: o.config.AuthFile != "",
+	}
 	if !strings.Contains(o.config.Root, "://") {
 		if at.Folder, err = filepath.Abs(filepath.Join(o.config.Root, demo.Dataset+lance.DatasetSuffix)); err != nil {
 			return err
@@ -113,7 +117,7 @@ func trustOwnCertificate(config server.Config) (*tls.Config, error) {
 		return nil, err
 	}
 	return &tls.Config{
-		InsecureSkipVerify: true, //nolint:gosec // VerifyConnection compares the certificate itself
+		InsecureSkipVerify: true, // VerifyConnection compares the certificate itself
 		VerifyConnection: func(state tls.ConnectionState) error {
 			if !bytes.Equal(state.PeerCertificates[0].Raw, own.Certificate[0]) {
 				return errors.New("the server did not show the certificate in --tls-cert")

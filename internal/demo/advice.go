@@ -13,10 +13,12 @@ type Addresses struct {
 	HTTP string
 	// Folder is the dataset's path, if it is on this machine.
 	Folder string
+	// NeedsToken is set on a server with an auth file.
+	NeedsToken bool
 }
 
 var advice = template.Must(template.New("").Parse(`
-Try next:
+Try next{{if .NeedsToken}}, adding your token to each{{end}}:
 {{if .HTTP}}
   Browse the dataset
     {{.HTTP}}/

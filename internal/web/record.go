@@ -26,7 +26,7 @@ func requestID(r *http.Request) string {
 	if id := r.Header.Get(requestIDHeader); plainRequestID.MatchString(id) {
 		return id
 	}
-	return fmt.Sprintf("%016x", rand.Uint64()) //nolint:gosec // a label, not a secret
+	return fmt.Sprintf("%016x", rand.Uint64()) // a label, not a secret
 }
 
 type metrics struct {

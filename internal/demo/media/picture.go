@@ -37,7 +37,7 @@ func Lights() []Light {
 }
 
 func newRandom(seed uint64) *rand.Rand {
-	return rand.New(rand.NewPCG(seed, 0x6c616e6365)) //nolint:gosec // pictures, not secrets
+	return rand.New(rand.NewPCG(seed, 0x6c616e6365)) // pictures, not secrets
 }
 
 // Landscape returns a JPEG of mountain ridges fading into the distance.

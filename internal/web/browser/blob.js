@@ -43,3 +43,6 @@ export async function inspect({ url, embedded }) {
   if (!ok) throw new Error(status === 403 ? "Link expired; reload the page" : `Unavailable (HTTP ${status})`);
   return { source, type: headers.get("Content-Type").split(";")[0], size: Number(headers.get("Content-Length")) };
 }
+
+/** Why the server left a row's blob out, if it did. */
+export const readError = (row, columns) => (columns.some((column) => column.name === "error") ? null : row.error);

@@ -1,4 +1,4 @@
-import { blobsIn, holdsBlobs, isBinary } from "./blob.js";
+import { blobsIn, holdsBlobs, isBinary, readError } from "./blob.js";
 import { h } from "./dom.js";
 import { number } from "./format.js";
 import { media, noMedia } from "./media.js";
@@ -35,6 +35,3 @@ export function galleryView({ columns }, { rows, first }, shown) {
   });
   return h("ul.gallery", null, cards);
 }
-
-/** Why the server left a row's blob out, if it did. */
-export const readError = (row, columns) => (columns.some((column) => column.name === "error") ? null : row.error);

@@ -1,10 +1,9 @@
 // The dialog that shows one row in full.
 
 import { action } from "./api.js";
-import { blobsIn } from "./blob.js";
+import { blobsIn, readError } from "./blob.js";
 import { byId, h } from "./dom.js";
 import { moment, number } from "./format.js";
-import { readError } from "./gallery.js";
 import { media, summary } from "./media.js";
 import { currentPlace, go } from "./place.js";
 import { FULL, valueNode } from "./value.js";

@@ -1,4 +1,4 @@
-import { blobsIn } from "./blob.js";
+import { blobsIn, readError } from "./blob.js";
 import { h, table } from "./dom.js";
 import { number } from "./format.js";
 import { media } from "./media.js";
@@ -7,7 +7,8 @@ import { BRIEF, isNumber, valueNode } from "./value.js";
 
 const BLOBS_PER_CELL = 3;
 
-function cell(value, column) {
+function cell(value, column, error) {
+  if (error && column.blob && value === null) return h("td.problem", { title: error }, "Cannot read");
   const blobs = [...blobsIn(value, column)];
   if (blobs.length === 0) return h(isNumber(value) ? "td.number" : "td", null, valueNode(value, column, BRIEF));
   const more = blobs.length - BLOBS_PER_CELL;
@@ -29,7 +30,7 @@ export function tableView({ columns }, { rows, first }) {
       "tr",
       { onclick: opensRow(first + i) },
       h("th", { scope: "row" }, rowLink(first + i, number(first + i + 1))),
-      columns.map((column) => cell(row[column.name], column)),
+      columns.map((column) => cell(row[column.name], column, readError(row, columns))),
     ),
   );
   return h("div.sheet.rows", null, table(["#", ...headings], lines));
