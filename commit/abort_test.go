@@ -23,7 +23,7 @@ func TestAbortFreesWhatIsNotCommitted(t *testing.T) {
 		}
 		requireReason(t, wire.UploadAborted, failure(r.Publish(t.Context(), draft, running)))
 		requireReason(t, wire.UploadAborted, failure(r.tryCommit("given up")))
-		requireReason(t, wire.UploadAborted, failure(r.Lookup(t.Context(), "given up")))
+		requireReason(t, wire.UploadAborted, failure(r.Lookup(t.Context(), "given up", "")))
 		requireReason(t, wire.UploadAborted, failure(r.tryStage("given up", wire.Append, 2)))
 		require.EqualValues(t, 1, r.latest().version())
 		require.Len(t, w.files("data"), 1)

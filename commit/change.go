@@ -2,6 +2,7 @@ package commit
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -75,7 +76,11 @@ func (d *Draft) apply(ctx context.Context, r *request, plan Planner) (made *Snap
 		}
 		change, err := plan(ctx, head)
 		if err != nil {
-			return nil, err
+			// A cleanup may have removed the version, and its files, from under the planner.
+			if there, lookErr := l.stillThere(ctx, head.file); lookErr != nil || there {
+				return nil, cmp.Or(lookErr, err)
+			}
+			continue
 		}
 		if change == nil {
 			return head, nil

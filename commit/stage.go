@@ -11,29 +11,32 @@ import (
 )
 
 // Lookup reports whether a name is staged or committed, in which case a put of it is a retry that need write nothing.
-// It fails with UPLOAD_ABORTED for a name that was aborted. Stage and Publish decide for themselves in any case.
-func (l *Log) Lookup(ctx context.Context, name string) (bool, error) {
+// It refuses a name that was aborted, or sent with another schema. Stage and Publish decide for themselves in any case.
+func (l *Log) Lookup(ctx context.Context, name, sentSchema string) (bool, error) {
 	key := keyOf(name)
 	var fates []*fate
-	isStaged := false
+	var held *staged
 	err := l.together(
-		func() error {
-			_, err := l.store.Stat(ctx, l.Key(uploadKind.path(key)))
-			isStaged = err == nil
-			return ignoreAbsent(err)
+		func() (err error) {
+			held, err = readRecord[staged](ctx, l, uploadKind.path(key))
+			return err
 		},
 		func() (err error) {
 			fates, err = l.fatesAt(ctx, nil, []string{key})
 			return err
 		},
 	)
-	if err != nil {
+	switch {
+	case err != nil:
 		return false, err
-	}
-	if fates[0].is(aborted) {
+	case fates[0].is(aborted):
 		return false, l.abortedError(name, fates[0])
+	case fates[0].is(committed):
+		return true, l.checkSame(&Upload{Name: name, SentSchema: sentSchema, Rows: fates[0].Rows}, &fates[0].summary)
+	case fates[0] == nil && held != nil && !l.now().After(held.Expires):
+		return true, l.checkSame(&Upload{Name: name, SentSchema: sentSchema, Rows: held.Rows}, &held.summary)
 	}
-	return isStaged || fates[0] != nil, nil
+	return held != nil || fates[0] != nil, nil
 }
 
 // errNameFree means that a name that was taken a moment ago is not.

@@ -19,7 +19,8 @@ func TestAPutUnderAKnownNameIsARetry(t *testing.T) {
 		const name = "../a/b \u732b?#%"
 		first := r.stage(name, 3)
 		require.Equal(t, wire.Staged, first.State)
-		require.True(t, must(r.Lookup(t.Context(), name))(t))
+		require.True(t, must(r.Lookup(t.Context(), name, ""))(t))
+		requireReason(t, wire.UploadMismatch, failure(r.Lookup(t.Context(), name, "other")))
 
 		again := w.replica().stage(name, 3)
 		require.True(t, again.Replayed)

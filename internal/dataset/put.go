@@ -49,7 +49,7 @@ func (c *Catalog) Put(ctx context.Context, caller auth.Caller, command *wire.Put
 	if batches.Schema() == nil || batches.Schema().NumFields() == 0 {
 		return nil, wire.Errorf(wire.BadRequest, "the put to %q has no columns", d.name)
 	}
-	head, isRetry, err := d.beforePut(ctx, command)
+	head, isRetry, err := d.beforePut(ctx, command, ingest.Fingerprint(batches.Schema()))
 	if err != nil {
 		return nil, err
 	}
@@ -87,7 +87,7 @@ func (d *Dataset) inPut(err error) error { return fmt.Errorf("put to %q: %w", d.
 
 // beforePut returns the latest version, if there is one, and whether the put's name is taken. Unless it is, a mode that
 // does not suit the dataset is refused.
-func (d *Dataset) beforePut(ctx context.Context, command *wire.PutCommand) (head *commit.Snapshot, isRetry bool, err error) {
+func (d *Dataset) beforePut(ctx context.Context, command *wire.PutCommand, sentSchema string) (head *commit.Snapshot, isRetry bool, err error) {
 	var headErr error
 	workers := 1
 	if d.catalog.Store.IsRemote() && command.Upload != "" {
@@ -97,7 +97,7 @@ func (d *Dataset) beforePut(ctx context.Context, command *wire.PutCommand) (head
 		if step == 0 {
 			head, headErr = d.log.Latest(ctx)
 		} else if command.Upload != "" {
-			isRetry, err = d.log.Lookup(ctx, command.Upload)
+			isRetry, err = d.log.Lookup(ctx, command.Upload, sentSchema)
 		}
 		return err
 	})
@@ -113,7 +113,7 @@ func (d *Dataset) beforePut(ctx context.Context, command *wire.PutCommand) (head
 	}
 	// The version just seen may be that of a twin of this put, which committed after the first look at the name.
 	if command.Upload != "" {
-		if isRetry, err = d.log.Lookup(ctx, command.Upload); err != nil || isRetry {
+		if isRetry, err = d.log.Lookup(ctx, command.Upload, sentSchema); err != nil || isRetry {
 			return nil, isRetry, err
 		}
 	}
