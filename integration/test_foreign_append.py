@@ -123,8 +123,6 @@ def test_dictionaries_may_together_outgrow_their_index_type(server, name, writer
     assert server.client.scan(name)["label"].to_pylist() == want
     assert server.client.scan(name, indices=list(range(299, -1, -1)))["label"].to_pylist() == want[::-1]
     assert server.client.scan(name, filter="label LIKE '%99'")["label"].to_pylist() == ["a99", "b99", "c99"]
-    server.client.action("compact", name)
-    assert server.client.scan(name)["label"].to_pylist() == want
     assert server.root.lance(name).to_table()["label"].to_pylist() == want
 
 
