@@ -2,6 +2,7 @@ package blobstore_test
 
 import (
 	"context"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"strings"
@@ -216,20 +217,24 @@ func TestNormalizeURI(t *testing.T) {
 	require.False(t, ok)
 }
 
-func FuzzNormalizeURI(f *testing.F) {
-	for _, uri := range []string{"/a b/../%41", "file:///a%2F..%2Fb", "s3://b/%%32%30/.", "file:////a"} {
-		f.Add(uri)
-	}
-	f.Fuzz(func(t *testing.T, uri string) {
+func TestANormalURINamesTheSamePlace(t *testing.T) {
+	starts := []string{"/", "file:", "file://", "file:///", "s3://", "s3://b/"}
+	parts := []string{"/", "/", "a", ".", "..", "%", "%2e", "%2F", "%25", "2", "5", " ", "+", "é", "\xff", "#", "@", "\\"}
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 30 * seeds() {
+		uri := starts[random.IntN(len(starts))]
+		for range random.IntN(7) {
+			uri += parts[random.IntN(len(parts))]
+		}
 		once, err := blobstore.NormalizeURI(uri)
 		if err != nil {
-			require.Equal(t, wire.BadBlob, wire.ReasonOf(err))
-			return
+			require.Equal(t, wire.BadBlob, wire.ReasonOf(err), uri)
+			continue
 		}
 		twice, err := blobstore.NormalizeURI(once)
-		require.NoError(t, err)
-		require.Equal(t, once, twice)
-		_, sameFolder := blobstore.RelativeName(uri, strings.TrimSuffix(once, "/")+"/x")
-		require.True(t, sameFolder || len(uri) > 4000)
-	})
+		require.NoError(t, err, uri)
+		require.Equal(t, once, twice, uri)
+		name, _ := blobstore.RelativeName(uri, strings.TrimSuffix(once, "/")+"/x")
+		require.Equal(t, "x", name, uri)
+	}
 }

@@ -195,9 +195,9 @@ func TestUnfinishedMultipartUploadsAreAborted(t *testing.T) {
 }
 
 func TestLargeObjectsAreCopiedInParts(t *testing.T) {
-	store, data := s3Server.open(t), storetest.Bytes(4, 6<<20)
+	store, data := s3Server.open(t), storetest.Bytes(4, 9<<20)
 	cloud.SetCopyPartBytes(store, 5<<20)
-	require.NoError(t, store.Put(t.Context(), "a b+c", data))
+	require.NoError(t, writeStream(t, store, "a b+c", data))
 	require.NoError(t, store.Copy(t.Context(), "a b+c", "copy"))
 	info := storetest.RequireObject(t, store, "copy", data)
 	require.True(t, strings.HasSuffix(info.Stamp, "-2"), "a multipart ETag ends with the number of parts: %s", info.Stamp)

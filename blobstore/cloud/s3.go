@@ -169,8 +169,18 @@ func (s *s3Service) presign(ctx context.Context, name string, ttl time.Duration,
 }
 
 func (s *s3Service) beginUpload(ctx context.Context, name string) (upload, error) {
+	return s.begin(ctx, name, s.summing)
+}
+
+// beginCopy asks for no checksums: no bytes travel, and versitygw would give each
+// part the checksum of the whole source.
+func (s *s3Service) beginCopy(ctx context.Context, name string) (upload, error) {
+	return s.begin(ctx, name, "")
+}
+
+func (s *s3Service) begin(ctx context.Context, name string, summing types.ChecksumAlgorithm) (upload, error) {
 	begun, err := s.client.CreateMultipartUpload(ctx, &s3.CreateMultipartUploadInput{
-		Bucket: s.name, Key: &name, ContentType: new(contentType), ChecksumAlgorithm: s.summing,
+		Bucket: s.name, Key: &name, ContentType: new(contentType), ChecksumAlgorithm: summing,
 		ServerSideEncryption: s.sse, SSEKMSKeyId: s.kmsKey,
 	})
 	if err != nil {
@@ -206,8 +216,7 @@ func (s *s3Service) copyPart(ctx context.Context, to upload, number int, from st
 	if err != nil {
 		return err
 	}
-	result := cmp.Or(copied.CopyPartResult, &types.CopyPartResult{})
-	u.note(number, result.ETag, result.ChecksumCRC32)
+	u.note(number, valueOf(copied.CopyPartResult).ETag, nil)
 	return nil
 }
 

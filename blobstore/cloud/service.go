@@ -46,6 +46,7 @@ type upload interface {
 
 // partCopier is a service that has to copy a large object in parts.
 type partCopier interface {
+	beginCopy(ctx context.Context, name string) (upload, error)
 	copyPart(ctx context.Context, to upload, number int, from string, offset, length int64) error
 }
 

@@ -71,12 +71,12 @@ func (s *sink) Write(p []byte) (written int, err error) {
 	return written, nil
 }
 
-func (s *sink) begin() error {
+func (s *sink) begin(start func(ctx context.Context, name string) (upload, error)) error {
 	// Once the store has made an upload, only its answer says what to abort.
 	err := s.driver.do(s.ctx, s.call(0), func(ctx context.Context) (err error) {
 		ctx, cancel := outlastCaller(ctx)
 		defer cancel()
-		s.upload, err = s.driver.service.beginUpload(ctx, s.name)
+		s.upload, err = start(ctx, s.name)
 		return err
 	})
 	if err != nil {
@@ -97,12 +97,6 @@ func (s *sink) call(bytes int64) call { return call{name: s.name, writes: true, 
 
 // addPart starts on the next part, once fewer than the most are in flight.
 func (s *sink) addPart(bytes int64, send func(ctx context.Context, number int, offset int64) error, done func()) error {
-	if s.upload == nil {
-		if err := s.begin(); err != nil {
-			done()
-			return err
-		}
-	}
 	number, offset := s.parts+1, s.sent
 	s.parts, s.sent = number, offset+bytes
 	s.sending.Go(func() error {
@@ -116,6 +110,11 @@ func (s *sink) addPart(bytes int64, send func(ctx context.Context, number int, o
 }
 
 func (s *sink) sendPart() error {
+	if s.upload == nil {
+		if err := s.begin(s.driver.service.beginUpload); err != nil {
+			return err
+		}
+	}
 	part := s.part
 	s.part = &spool{memory: s.driver.memory}
 	return s.addPart(part.size, func(ctx context.Context, number int, offset int64) error {
@@ -187,6 +186,9 @@ func (s *sink) copyFrom(from string, size int64) error {
 	if !inParts || size <= s.driver.copyPartBytes {
 		s.mayExist = true
 		return s.driver.do(s.ctx, s.call(size), func(ctx context.Context) error { return s.driver.service.copy(ctx, from, s.name) })
+	}
+	if err := s.begin(copier.beginCopy); err != nil {
+		return err
 	}
 	for s.sent < size {
 		length := min(s.driver.copyPartBytes, size-s.sent)

@@ -189,7 +189,9 @@ func testStreamedObjects(t *testing.T, store *blobstore.Store) {
 		w.Abort()
 		require.EqualValues(t, size, w.Size())
 		require.Equal(t, crc32.Checksum(data, crc32.MakeTable(crc32.Castagnoli)), w.CRC32C())
-		RequireObject(t, store, key, data)
+		require.NoError(t, store.Copy(t.Context(), key, key+".copy"))
+		require.NoError(t, store.Delete(t.Context(), key))
+		RequireObject(t, store, key+".copy", data)
 	}
 }
 
