@@ -4,11 +4,13 @@ import datetime as dt
 import random
 import threading
 
+import numpy as np
 import pyarrow as pa
 import pytest
 
 from harness import blob_table, noise, refused
 from harness.judge import kinds, lance_payloads
+from harness.vitals import peak_resident_bytes
 
 
 def merge(client, name, columns, commit=True, **command):
@@ -262,3 +264,16 @@ def test_merges_racing_deletes_and_compactions(server, name):
     dataset = server.root.lance(name)
     dataset.validate()
     assert column(dataset, "label") == {i: "new" if i % 6 < 3 else "old" for i in range(60) if i % 6}
+
+
+def test_memory_follows_the_keys_and_not_the_data(serve):
+    server, rows = serve("--memory-limit", "96MiB"), 1_000_000
+    vectors = pa.FixedSizeListArray.from_arrays(np.ones(4000 * 64, np.float32), 64)
+    batches = [pa.record_batch({"id": pa.arange(at, at + 4000), "v": vectors}) for at in range(0, rows, 4000)]
+    idle = peak_resident_bytes(server)
+    server.client.put("wide", batches)
+    merge(server.client, "wide", {"id": range(0, rows, 100), "v": [[2.0] * 64] * 10_000})
+    server.client.action("delete", "wide", filter="id = 0")
+    server.client.action("compact", "wide", purge_deleted=True)
+    assert peak_resident_bytes(server) - idle < 0.6 * rows * 64 * 4
+    assert [v[0].as_py() for v in server.root.lance("wide").take([98, 99, rows - 101], ["v"])["v"]] == [1, 2, 2]

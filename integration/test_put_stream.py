@@ -8,6 +8,7 @@ from pyarrow import flight
 
 from harness import blob_table, noise, refused
 from harness.access import token_of, write_tokens
+from harness.docs import examples
 from harness.judge import kinds, lance_payloads
 from harness.vitals import eventually
 
@@ -100,3 +101,11 @@ def test_overwrite_merge_and_bases_need_admin(serve, tmp_path, external):
     with refused("FORBIDDEN"):
         client.action("compact", "d")
     client.close()
+
+
+def test_the_manuals_examples_run(serve):
+    server = serve()
+    exec("\n".join(examples("docs/writing.md", "python", server)), {})
+    dataset = server.root.lance("photos")
+    assert dataset.to_table()["caption"].to_pylist() == [None, "A fox in snow", None, None, None]
+    assert lance_payloads(dataset, "image")[-1] == b"first half, second half"
