@@ -5,6 +5,7 @@ import re
 import pytest
 
 from harness import Root, Server
+from harness.cli import Cli
 
 pytest_plugins = ["harness.store_fixtures", "harness.chromium"]
 
@@ -41,6 +42,12 @@ def server(tmp_path_factory, external_dir):
 @pytest.fixture
 def client(server):
     return server.client
+
+
+@pytest.fixture
+def cli(server, tmp_path):
+    """The command line, run in the test's folder against the shared server."""
+    return Cli(server.location, tmp_path)
 
 
 @pytest.fixture(params=["disk", "s3"])
