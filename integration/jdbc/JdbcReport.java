@@ -15,12 +15,16 @@ import java.util.ArrayList;
 import java.util.HexFormat;
 import java.util.List;
 
-/** Asks a server what a JDBC tool would, and prints each answer as NAME=VALUE. Takes a URL and a token. */
+/**
+ * Asks a server what a JDBC tool would, and prints each answer as NAME=VALUE. Takes a URL and a
+ * token.
+ */
 public final class JdbcReport {
   private JdbcReport() {}
 
   public static void main(String[] arguments) throws Exception {
-    try (Connection connection = DriverManager.getConnection(arguments[0], "anyone", arguments[1])) {
+    try (Connection connection =
+        DriverManager.getConnection(arguments[0], "anyone", arguments[1])) {
       statements(connection);
       parameters(connection);
       catalog(connection.getMetaData());
@@ -33,7 +37,9 @@ public final class JdbcReport {
       print("one", statement.executeQuery("SELECT 1"));
       print("count", statement.executeQuery("SELECT COUNT(*) FROM \"raw/web\".crawl"));
       print("empty", statement.executeQuery("SELECT id FROM photos WHERE id < 0"));
-      print("blobs", statement.executeQuery("SELECT image, image__blob_size FROM photos ORDER BY id"));
+      print(
+          "blobs",
+          statement.executeQuery("SELECT image, image__blob_size FROM photos ORDER BY id"));
       ResultSet all = statement.executeQuery("SELECT * FROM photos LIMIT 1");
       ResultSetMetaData columns = all.getMetaData();
       int price = all.findColumn("price");
@@ -65,7 +71,9 @@ public final class JdbcReport {
       query.setString(1, null);
       print("null", query.executeQuery());
     }
-    sql = "SELECT id FROM photos WHERE price = ? AND day = ? AND taken > ? AND score = ? AND views = ?";
+    sql =
+        "SELECT id FROM photos WHERE price = ? AND day = ? AND taken > ? AND score = ? AND views ="
+            + " ?";
     try (PreparedStatement query = connection.prepareStatement(sql)) {
       query.setBigDecimal(1, new BigDecimal("1.25"));
       query.setDate(2, Date.valueOf("2024-01-02"));
@@ -81,14 +89,20 @@ public final class JdbcReport {
     print("catalogs", meta.getCatalogs());
     print("schemas", meta.getSchemas(), "TABLE_SCHEM");
     print("types", meta.getTableTypes());
-    print("tables", meta.getTables(null, null, "%", new String[] {"TABLE"}), "TABLE_SCHEM", "TABLE_NAME");
+    print(
+        "tables",
+        meta.getTables(null, null, "%", new String[] {"TABLE"}),
+        "TABLE_SCHEM",
+        "TABLE_NAME");
     print("columns", meta.getColumns("lance", "raw/web", "cr_wl", "%"), "COLUMN_NAME", "TYPE_NAME");
     print("every", meta.getColumns(null, null, "photos", null), "COLUMN_NAME");
     print("keys", meta.getPrimaryKeys(null, "default", "photos"));
     print("imported", meta.getImportedKeys(null, "default", "photos"));
   }
 
-  /** Calls every getter of a plain fact, since the driver throws for any that the server leaves out. */
+  /**
+   * Calls every getter of a plain fact, since the driver throws for any that the server leaves out.
+   */
   private static void capabilities(DatabaseMetaData meta) {
     List<String> failed = new ArrayList<>();
     for (Method getter : DatabaseMetaData.class.getMethods()) {
@@ -113,7 +127,10 @@ public final class JdbcReport {
         List<String> cells = new ArrayList<>();
         for (int i = 0; i < count; i++) {
           Object value = names.length > 0 ? result.getObject(names[i]) : result.getObject(i + 1);
-          cells.add(value instanceof byte[] bytes ? HexFormat.of().formatHex(bytes) : String.valueOf(value));
+          cells.add(
+              value instanceof byte[] bytes
+                  ? HexFormat.of().formatHex(bytes)
+                  : String.valueOf(value));
         }
         rows.add(String.join(",", cells));
       }

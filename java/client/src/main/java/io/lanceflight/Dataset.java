@@ -1,0 +1,248 @@
+package io.lanceflight;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+import java.util.Optional;
+import java.util.function.ObjIntConsumer;
+import org.apache.arrow.flight.FlightDescriptor;
+import org.apache.arrow.vector.UInt1Vector;
+import org.apache.arrow.vector.UInt8Vector;
+import org.apache.arrow.vector.VectorSchemaRoot;
+import org.apache.arrow.vector.complex.StructVector;
+import org.apache.arrow.vector.ipc.ArrowReader;
+import org.apache.arrow.vector.types.pojo.Schema;
+
+/** One version of a dataset. It holds no resources, and threads may share it. */
+public final class Dataset {
+  private static final int EXTERNAL_KIND = 3;
+
+  private final LanceFlightClient client;
+  private final String name;
+  private final long version;
+  private volatile Map<String, Object> description;
+
+  private Dataset(LanceFlightClient client, String name, long version) {
+    this.client = client;
+    this.name = name;
+    this.version = version;
+  }
+
+  /** Opens the latest version. */
+  public static Dataset open(LanceFlightClient client, String name) {
+    return described(client, Map.of("dataset", name));
+  }
+
+  public static Dataset open(LanceFlightClient client, String name, long version) {
+    return described(client, Map.of("dataset", name, "version", version));
+  }
+
+  public static Dataset openTag(LanceFlightClient client, String name, String tag) {
+    return described(client, Map.of("dataset", name, "tag", tag));
+  }
+
+  private static Dataset described(LanceFlightClient client, Map<String, Object> at) {
+    Map<String, Object> description = client.action("describe", at);
+    Dataset dataset =
+        new Dataset(client, (String) at.get("dataset"), (Long) description.get("version"));
+    dataset.description = description;
+    return dataset;
+  }
+
+  /** Writes and commits the rows of a root, and returns the first version that holds them. */
+  public static Dataset write(
+      LanceFlightClient client, String name, VectorSchemaRoot root, WriteParams params) {
+    Map<String, Object> result =
+        Put.sendRoot(client, Put.named(Json.with(params.command(name), "commit", true)), root);
+    return new Dataset(client, name, (Long) result.get("version"));
+  }
+
+  /** Writes and commits all that a reader holds, or nothing if it fails. */
+  public static Dataset write(
+      LanceFlightClient client, String name, ArrowReader reader, WriteParams params) {
+    List<FragmentMetadata> fragments = Fragment.create(client, name, reader, params);
+    return commit(
+        client, name, fragments, Json.with(Map.of(), "mode", params.command(name).get("mode")));
+  }
+
+  /**
+   * Publishes staged fragments together, at most once: the same commit sent again returns the same
+   * version.
+   *
+   * @param readVersion the version that the writers worked from; by default the one that their puts
+   *     saw
+   */
+  public static Dataset commit(
+      LanceFlightClient client,
+      String name,
+      FragmentOperation operation,
+      Optional<Long> readVersion) {
+    String mode = operation.getClass().getSimpleName().toLowerCase(Locale.ROOT);
+    return commit(
+        client,
+        name,
+        operation.fragments(),
+        Json.with(Map.of(), "mode", mode, "read_version", readVersion.orElse(null)));
+  }
+
+  private static Dataset commit(
+      LanceFlightClient client,
+      String name,
+      List<FragmentMetadata> fragments,
+      Map<String, Object> body) {
+    long rows = fragments.stream().mapToLong(FragmentMetadata::rows).sum();
+    Map<String, Object> result =
+        client.action(
+            "commit",
+            Json.with(
+                body,
+                "dataset",
+                name,
+                "uploads",
+                Fragment.uploads(fragments),
+                "expect_rows",
+                rows));
+    return new Dataset(client, name, (Long) result.get("version"));
+  }
+
+  public String name() {
+    return name;
+  }
+
+  public long version() {
+    return version;
+  }
+
+  public long countRows() {
+    return (Long) description().get("rows");
+  }
+
+  /** The columns, with blobs as descriptors. {@link BlobField#isBlob} tells which those are. */
+  public Schema getSchema() {
+    return getSchema(ScanOptions.builder().build());
+  }
+
+  /** The schema that a scan would have. */
+  public Schema getSchema(ScanOptions options) {
+    FlightDescriptor descriptor = FlightDescriptor.command(Json.encode(pinned(options.keys)));
+    return client.retry(() -> client.flight.getSchema(descriptor, client.headers).getSchema());
+  }
+
+  /** Reads rows in batches. The reader must be closed. */
+  public ArrowReader scan(ScanOptions options) {
+    return new ScanReader(client, pinned(options.keys));
+  }
+
+  /** Divides a scan into parts of about 32 MiB which, read in order, give what the scan would. */
+  public List<ScanSplit> split(ScanOptions options) {
+    return split(pinned(options.keys));
+  }
+
+  /** Divides a scan into at most that many parts, of about equal bytes. */
+  public List<ScanSplit> split(ScanOptions options, int maxSplits) {
+    return split(Json.with(pinned(options.keys), "max_endpoints", maxSplits));
+  }
+
+  private List<ScanSplit> split(Map<String, Object> ticket) {
+    FlightDescriptor descriptor = FlightDescriptor.command(Json.encode(ticket));
+    return client
+        .retry(() -> client.flight.getInfo(descriptor, client.headers))
+        .getEndpoints()
+        .stream()
+        .map(endpoint -> new ScanSplit(new String(endpoint.getTicket().getBytes(), UTF_8)))
+        .toList();
+  }
+
+  /** Opens the blobs of the rows with those {@code _rowid}s. A null blob gives a null element. */
+  public List<BlobFile> takeBlobs(List<Long> rowIds, String column) {
+    return takeBlobs(RowSelector.ids(rowIds), column);
+  }
+
+  /** As {@link #takeBlobs(List, String)}, by position among the live rows. */
+  public List<BlobFile> takeBlobsByIndices(List<Long> indices, String column) {
+    return takeBlobs(RowSelector.indices(indices), column);
+  }
+
+  /** As {@link #takeBlobs(List, String)}, for any selection. */
+  public List<BlobFile> takeBlobs(RowSelector rows, String column) {
+    Map<String, Object> source = pinned(Map.of("column", column));
+    List<BlobFile> files = new ArrayList<>();
+    forEachRow(
+        rows,
+        List.of(column),
+        (root, row) -> {
+          if (!BlobField.isBlob(root.getSchema().getFields().get(0))) {
+            throw new LanceFlightException(
+                Reason.BAD_REQUEST,
+                "column " + column + " of " + name + " is not a blob column",
+                null);
+          }
+          StructVector descriptors = (StructVector) root.getVector(0);
+          if (descriptors.isNull(row)) {
+            files.add(null);
+            return;
+          }
+          long size = descriptors.getChild("size", UInt8Vector.class).get(row);
+          boolean unsized =
+              size == 0
+                  && descriptors.getChild("kind", UInt1Vector.class).get(row) == EXTERNAL_KIND;
+          files.add(new BlobFile(client, source, addressAt(root, row), unsized ? -1 : size));
+        });
+    return files;
+  }
+
+  /** Streams the selected rows' payloads. The reader must be closed. */
+  public BlobReader readBlobs(RowSelector rows, String column) {
+    if (rows.listKey() == null) {
+      // Listed rows are what a broken read can be resumed by.
+      List<Long> addresses = new ArrayList<>();
+      forEachRow(rows, List.of(), (root, row) -> addresses.add(addressAt(root, row)));
+      return readBlobs(RowSelector.addresses(addresses), column);
+    }
+    return new BlobReader(
+        client,
+        pinned(Map.of("column", column)),
+        rows.listKey(),
+        (List<?>) rows.keys.get(rows.listKey()));
+  }
+
+  private void forEachRow(
+      RowSelector rows, List<String> columns, ObjIntConsumer<VectorSchemaRoot> visit) {
+    try (ArrowReader reader =
+        scan(ScanOptions.builder().rows(rows).columns(columns).withRowAddress(true).build())) {
+      while (reader.loadNextBatch()) {
+        VectorSchemaRoot root = reader.getVectorSchemaRoot();
+        for (int row = 0; row < root.getRowCount(); row++) {
+          visit.accept(root, row);
+        }
+      }
+    } catch (IOException e) {
+      throw LanceFlightException.from(e);
+    }
+  }
+
+  private static long addressAt(VectorSchemaRoot root, int row) {
+    return ((UInt8Vector) root.getVector("_rowaddr")).get(row);
+  }
+
+  private Map<String, Object> description() {
+    if (description == null) {
+      description = client.action("describe", Map.of("dataset", name, "version", version));
+    }
+    return description;
+  }
+
+  private Map<String, Object> pinned(Map<String, Object> keys) {
+    return Json.with(
+        keys, "dataset", name, "version", version, "snapshot", description().get("snapshot"));
+  }
+
+  @Override
+  public String toString() {
+    return name + " at version " + version;
+  }
+}
