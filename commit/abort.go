@@ -19,6 +19,7 @@ const (
 
 // Abort makes sure that uploads are never committed and frees their files, unless they are committed already. A name
 // that no put has finished with counts as aborted, so that a put that is still running cannot land afterwards.
+// The name of a Blob frees that blob.
 func (l *Log) Abort(ctx context.Context, names []string) (*wire.AbortResult, error) {
 	names = withoutRepeats(names)
 	keys, err := keysOf(names)
@@ -28,6 +29,16 @@ func (l *Log) Abort(ctx context.Context, names []string) (*wire.AbortResult, err
 	ctx, cancel := detach(ctx)
 	defer cancel()
 	fates, err := l.abort(ctx, abortion{keys: keys})
+	if err != nil {
+		return nil, err
+	}
+	err = forEach(keys, func(i int, key string) error {
+		blob, err := readRecord[Blob](ctx, l, blobKind.path(key))
+		if blob == nil || fates[i].is(committed) {
+			return err
+		}
+		return l.forgetBlob(ctx, blob)
+	})
 	if err != nil {
 		return nil, err
 	}

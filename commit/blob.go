@@ -85,7 +85,7 @@ func (l *Log) Blob(ctx context.Context, name string) (*Blob, error) {
 	case err != nil:
 		return nil, err
 	case blob == nil:
-		return nil, wire.Errorf(wire.UploadNotFound, "%q has no blob upload %q: it was never sent, or has expired", l.name, name)
+		return nil, wire.Errorf(wire.UploadNotFound, "%q has no blob upload %q: it was never sent, was aborted or has expired", l.name, name)
 	case l.now().After(blob.Expires):
 		return nil, wire.Errorf(wire.UploadAborted, "blob upload %q of %q has expired", name, l.name)
 	}

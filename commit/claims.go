@@ -2,6 +2,7 @@ package commit
 
 import (
 	"context"
+	"maps"
 	"time"
 )
 
@@ -9,14 +10,17 @@ import (
 type claims struct {
 	now    time.Time
 	leases map[string]*lease
-	// stems are those of staged uploads and blobs.
-	stems map[string]bool
+	// drafts are those that run on this server, and stems are those of staged uploads and blobs.
+	drafts, stems map[string]bool
 }
 
 // readClaims reads leases and then records. Files pass from a draft to a record and on to a manifest, so whoever reads
 // the three in this order misses none.
 func (l *Log) readClaims(ctx context.Context) (*claims, error) {
 	c := &claims{now: l.now(), stems: map[string]bool{}}
+	l.registry.mu.Lock()
+	c.drafts = maps.Clone(l.registry.drafts)
+	l.registry.mu.Unlock()
 	var err error
 	if c.leases, err = readAll(ctx, l, leaseKind, readUnsynced[lease]); err != nil {
 		return nil, err
@@ -42,7 +46,7 @@ func (c *claims) live(l *lease) bool { return l != nil && l.Expires.After(c.now)
 // hold reports whether a record or a lease keeps a stem's files.
 func (c *claims) hold(stem string) bool {
 	draft, _, _ := parseStem(stem)
-	return c.stems[stem] || c.live(c.leases[draft])
+	return c.stems[stem] || c.drafts[draft] || c.live(c.leases[draft])
 }
 
 // abandoned reports whether a stem is that of a draft that has ended or died, and left no record.

@@ -3,11 +3,13 @@ package commit
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"math"
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/lance-flight/lance-flight/blobstore"
@@ -32,7 +34,7 @@ func (l *Log) Cleanup(ctx context.Context, asked wire.CleanupRequest) (*wire.Cle
 	}
 	c := l.newCollection(asked.DryRun)
 	c.versions = true
-	if _, err := c.sweepRecords(ctx); err != nil {
+	if _, err := c.sweepRecords(ctx); unlessDiskFull(err) != nil {
 		return nil, err
 	}
 	now := l.now()
@@ -88,6 +90,9 @@ func (c *collection) run(ctx context.Context, keep uint64, isOld func(time.Time)
 		return err
 	}
 	named, err := c.readProtection(ctx)
+	if err == nil {
+		_, err = l.head(ctx) // Its size decides how many manifests are read at once.
+	}
 	if err != nil {
 		return err
 	}
@@ -123,6 +128,7 @@ func (c *collection) readProtection(ctx context.Context) (map[uint64]bool, error
 		// What was claimed before may be in a version that is newer than those read.
 		claims.now = c.claims.now
 		maps.Copy(claims.stems, c.claims.stems)
+		maps.Copy(claims.drafts, c.claims.drafts)
 		for draft, held := range c.claims.leases {
 			if claims.leases[draft] == nil {
 				claims.leases[draft] = &lease{Expires: held.Expires}
@@ -157,7 +163,7 @@ func (c *collection) readVersions(ctx context.Context, keeps func(snapshot *Snap
 			return err
 		}
 		vanished = false
-		err = forEach(files, func(i int, file manifestFile) error {
+		err = forEachVersion(c.log, files, func(i int, file manifestFile) error {
 			c.mu.Lock()
 			seen := c.read[file.version]
 			c.mu.Unlock()
@@ -239,7 +245,7 @@ func (c *collection) remove(ctx context.Context) error {
 	f := &floor{Started: l.now()}
 	c.describe(f, slices.Concat(files, checksums))
 	key := l.Key(cleanupKind.path(f.newName()))
-	if err = l.store.Put(ctx, key, encodeRecord(f)); err == nil {
+	if err = unlessDiskFull(l.store.Put(ctx, key, encodeRecord(f))); err == nil {
 		err = c.delete(ctx)
 	}
 	if f.Done = true; err == nil {
@@ -247,7 +253,16 @@ func (c *collection) remove(ctx context.Context) error {
 	}
 	ctx, cancel := detach(ctx)
 	defer cancel()
-	return cmp.Or(err, l.store.Put(ctx, key, encodeRecord(f)))
+	return cmp.Or(err, unlessDiskFull(l.store.Put(ctx, key, encodeRecord(f))))
+}
+
+// unlessDiskFull lets work that frees space go on without a record that there is no space for. The record guards
+// against concurrent writers, who have no space either.
+func unlessDiskFull(err error) error {
+	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+		return nil
+	}
+	return err
 }
 
 func (c *collection) delete(ctx context.Context) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -163,4 +164,21 @@ func TestATagNeverMoves(t *testing.T) {
 	requireReason(t, wire.VersionNotFound, failure(r.Tag(t.Context(), "u", new(uint64(3)))))
 	must(r.Untag(t.Context(), "t", nil))(t)
 	requireReason(t, wire.VersionNotFound, failure(r.Tagged(t.Context(), "t")))
+}
+
+func TestAFullDiskCanBeFreed(t *testing.T) {
+	w := onDisk(t, t.TempDir())
+	r := w.replica()
+	r.append(1)
+	r.overwrite(1)
+	r.around(func(_ context.Context, call storetest.Call, do func() error) error {
+		if strings.HasPrefix(string(call.Op), "put") {
+			return wire.Errorf(wire.StoreUnavailable, "the disk is full: %w", syscall.ENOSPC)
+		}
+		return do()
+	})
+	require.Equal(t, []uint64{1}, r.cleanAll().VersionsRemoved)
+	require.Len(t, w.files("data"), 1)
+	must(r.Drop(t.Context()))(t)
+	require.Empty(t, w.files(""))
 }

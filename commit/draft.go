@@ -68,6 +68,9 @@ func (d *Draft) start() {
 	if d.timer == nil {
 		d.safeUntil = d.log.now().Add(d.log.term())
 		d.timer = time.AfterFunc(d.log.term()/renewalsPerTerm, d.keepAlive)
+		d.log.registry.mu.Lock()
+		defer d.log.registry.mu.Unlock()
+		d.log.registry.drafts[d.id] = true
 	}
 }
 
@@ -169,6 +172,9 @@ func (d *Draft) End() {
 	}
 	release := d.leased && !d.ended && !d.undecided
 	d.mu.Unlock()
+	d.log.registry.mu.Lock()
+	delete(d.log.registry.drafts, d.id)
+	d.log.registry.mu.Unlock()
 	if d.ended = true; release {
 		ctx, cancel := detach(context.Background())
 		defer cancel()

@@ -46,7 +46,7 @@ func (l *Log) requireFolder(ctx context.Context) error {
 
 func (l *Log) drop(ctx context.Context) error {
 	marker := func() []byte { return encodeRecord(dropMarker{l.now()}) }
-	if err := l.store.Put(ctx, l.Key(dropPath), marker()); err != nil {
+	if err := l.store.Put(ctx, l.Key(dropPath), marker()); unlessDiskFull(err) != nil {
 		return err
 	}
 	renewing, stop := context.WithCancel(ctx)

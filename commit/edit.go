@@ -36,9 +36,7 @@ func (b *builder) edit(c *Change) (err error) {
 		return err
 	}
 	if transaction.Operation != lance.OpDelete && transaction.Operation != lance.OpRewrite {
-		if err := b.dropUnusedFiles(); err != nil {
-			return err
-		}
+		b.dropUnusedFiles()
 	}
 	switch transaction.Operation {
 	case lance.OpDelete:
@@ -142,23 +140,18 @@ func (b *builder) date(fragment *lance.Fragment, touched *roaring.Bitmap) error 
 	return nil
 }
 
-// dropUnusedFiles removes the entries of files that hold no field of the schema, which Lance takes for damage.
-func (b *builder) dropUnusedFiles() error {
+// dropUnusedFiles removes the entries of files that hold no field of the schema, which Lance takes for damage. A fragment
+// may be left with none: its rows are then all null.
+func (b *builder) dropUnusedFiles() {
 	live := fieldIDs(b.next.Schema)
 	unused := func(file lance.DataFile) bool {
 		return !slices.ContainsFunc(file.Fields, func(id lance.FieldID) bool { return live[id] })
 	}
 	for i := range b.next.Fragments {
-		fragment := &b.next.Fragments[i]
-		if !slices.ContainsFunc(fragment.Files, unused) {
-			continue
-		}
-		if fragment.Files = slices.DeleteFunc(slices.Clone(fragment.Files), unused); len(fragment.Files) == 0 {
-			return wire.Errorf(wire.BadRequest, "the rows of fragment %d of %q would keep no stored column; compact the dataset first",
-				fragment.ID, b.log.name)
+		if fragment := &b.next.Fragments[i]; slices.ContainsFunc(fragment.Files, unused) {
+			fragment.Files = slices.DeleteFunc(slices.Clone(fragment.Files), unused)
 		}
 	}
-	return nil
 }
 
 func (b *builder) rewrite(rewrite Rewrite, gone map[lance.FragmentID]bool) error {

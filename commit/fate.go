@@ -82,18 +82,24 @@ func (l *Log) fatesAt(ctx context.Context, head *Snapshot, keys []string) ([]*fa
 	if err != nil {
 		return nil, err
 	}
-	ours := map[origin]bool{}
+	var origins []origin
 	for i, f := range fates {
-		if !stored[i] || !f.is(committed) {
-			continue
+		if stored[i] = stored[i] && f.is(committed); stored[i] {
+			origins = append(origins, origin{f.Version, f.Snapshot})
 		}
-		at := origin{f.Version, f.Snapshot}
-		if _, known := ours[at]; !known {
-			if ours[at], err = l.mayHaveHeld(ctx, at); err != nil {
-				return nil, err
-			}
-		}
-		if !ours[at] {
+	}
+	if len(origins) == 0 {
+		return fates, nil
+	}
+	if head, err = l.head(ctx); err != nil {
+		return nil, err
+	}
+	ours, err := relate(l, origins, func(at origin) (bool, error) { return l.mayHaveHeld(ctx, head, at) })
+	if err != nil {
+		return nil, err
+	}
+	for i, f := range fates {
+		if stored[i] && !ours[origin{f.Version, f.Snapshot}] {
 			fates[i] = nil // It was written as an earlier dataset of this name was dropped.
 		}
 	}
@@ -110,19 +116,14 @@ func (l *Log) fatesNow(ctx context.Context, keys []string) ([]*fate, error) {
 }
 
 // mayHaveHeld reports whether a snapshot is among the dataset's versions, or could have been before a cleanup.
-func (l *Log) mayHaveHeld(ctx context.Context, at origin) (bool, error) {
-	snapshot, err := l.At(ctx, at.Version)
-	switch wire.ReasonOf(err) {
-	case wire.DatasetNotFound:
+func (l *Log) mayHaveHeld(ctx context.Context, head *Snapshot, at origin) (bool, error) {
+	if at.Version > head.version() {
 		return false, nil
-	case wire.VersionNotFound:
-		head, err := l.head(ctx)
-		return head.version() >= at.Version, err
-	default:
 	}
-	if err != nil || snapshot.ID == at.Snapshot {
+	if kin, err := l.kinship(ctx, head, at, nil); err != nil || kin != stranger {
 		return err == nil, err
 	}
+	// A stalled writer may have taken the number again, for a moment.
 	removed, err := l.removedVersions(ctx, at.Version, at.Version)
 	return removed[at.Version].Snapshot == at.Snapshot, err
 }

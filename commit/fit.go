@@ -46,8 +46,7 @@ func (f *fitting) fit(schema *lance.Schema) ([]lance.Fragment, *lance.Schema, er
 			field.Nullable = field.Nullable || f.loosened[field.ID]
 		}
 	}
-	fragments, err := f.renumber(upload.Fragments)
-	return fragments, schema, err
+	return f.renumber(upload.Fragments), schema, nil
 }
 
 // sent reports whether the put sent a field. Without files, nothing says otherwise.
@@ -160,7 +159,7 @@ func (f *fitting) refuse(format string, args ...any) error {
 }
 
 // renumber rewrites the entries of the fragments' files. The files stay: an entry is what maps fields to columns.
-func (f *fitting) renumber(fragments []lance.Fragment) ([]lance.Fragment, error) {
+func (f *fitting) renumber(fragments []lance.Fragment) []lance.Fragment {
 	type column struct {
 		field lance.FieldID
 		index int32
@@ -176,15 +175,13 @@ func (f *fitting) renumber(fragments []lance.Fragment) ([]lance.Fragment, error)
 					columns = append(columns, column{now, file.Columns[k]})
 				}
 			}
-			if len(columns) == 0 {
-				return nil, f.refuse("every column that it sent was dropped")
-			}
 			slices.SortFunc(columns, func(a, b column) int { return cmp.Compare(a.field, b.field) })
 			file.Fields, file.Columns = file.Fields[:len(columns)], file.Columns[:len(columns)]
 			for k, c := range columns {
 				file.Fields[k], file.Columns[k] = c.field, c.index
 			}
 		}
+		renumbered[i].Files = slices.DeleteFunc(renumbered[i].Files, func(file lance.DataFile) bool { return len(file.Fields) == 0 })
 	}
-	return renumbered, nil
+	return renumbered
 }

@@ -2,6 +2,7 @@ package commit
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"sort"
 	"sync"
@@ -107,7 +108,7 @@ func (l *Log) eventsAfter(ctx context.Context, head *Snapshot, after uint64) ([]
 // readEvents returns the events after one version and up to another.
 func (l *Log) readEvents(ctx context.Context, head *Snapshot, after, last uint64) ([]event, error) {
 	events := make([]event, last-after)
-	err := forEach(events, func(i int, _ event) error {
+	err := forEachVersion(l, events, func(i int, _ event) error {
 		version := after + 1 + uint64(i)
 		events[i].version = version
 		snapshot, err := l.ancestor(ctx, head, version)
@@ -131,15 +132,15 @@ func (l *Log) readEvents(ctx context.Context, head *Snapshot, after, last uint64
 	return slices.DeleteFunc(events, func(e event) bool { return e.operation == lance.OpAppend }), err
 }
 
-// ancestor returns a version up to head's own, or nil if it is gone.
+// ancestor returns at least the outline of a version up to head's own, or nil if it is gone.
 func (l *Log) ancestor(ctx context.Context, head *Snapshot, version uint64) (*Snapshot, error) {
 	if version == head.version() {
 		return head, nil
 	}
-	return l.loadIfThere(ctx, head.file.naming, version)
+	return l.outline(ctx, head.file.naming, version)
 }
 
-// walk visits, in parallel, the versions that exist after one and up to head.
+// walk visits, in parallel, the outlines of the versions that exist after one and up to head.
 func (l *Log) walk(ctx context.Context, head *Snapshot, after uint64, visit func(*Snapshot) error) error {
 	if head.version() <= after {
 		return nil
@@ -156,7 +157,7 @@ func (l *Log) walk(ctx context.Context, head *Snapshot, after uint64, visit func
 			}
 		}
 	}
-	return forEach(versions, func(_ int, version uint64) error {
+	return forEachVersion(l, versions, func(_ int, version uint64) error {
 		snapshot, err := l.ancestor(ctx, head, version)
 		if snapshot == nil {
 			return err
@@ -237,6 +238,20 @@ const (
 	// stranger means that it belonged to a dataset that has been dropped.
 	stranger
 )
+
+// relate asks about each distinct origin once.
+func relate[T any](l *Log, origins []origin, ask func(origin) (T, error)) (map[origin]T, error) {
+	origins = slices.Collect(maps.Keys(setOf(origins)))
+	answers := make(map[origin]T, len(origins))
+	var mu sync.Mutex
+	return answers, forEachVersion(l, origins, func(_ int, at origin) error {
+		answer, err := ask(at)
+		mu.Lock()
+		defer mu.Unlock()
+		answers[at] = answer
+		return err
+	})
+}
 
 // kinship relates an origin to head. snapshot is the origin's own, if it is at hand.
 func (l *Log) kinship(ctx context.Context, head *Snapshot, at origin, snapshot *Snapshot) (kin, error) {

@@ -33,7 +33,11 @@ func (l *Log) currentAttempt() *attempt {
 // publish creates the builder's manifest. It returns neither snapshot nor error if another writer was first.
 func (l *Log) publish(ctx context.Context, q *queue, b *builder) (*Snapshot, error) {
 	made := b.finish()
-	a := &attempt{parent: b.head, made: made, data: made.Manifest.Marshal(), written: b.written}
+	var extended *lance.Manifest
+	if b.transaction.Operation == lance.OpAppend {
+		extended = b.head.Manifest
+	}
+	a := &attempt{parent: b.head, made: made, data: made.Manifest.MarshalAfter(extended), written: b.written}
 	l.registry.mu.Lock()
 	q.attempt = a
 	l.registry.mu.Unlock()
@@ -160,9 +164,12 @@ func (l *Log) stands(ctx context.Context, a *attempt, head *Snapshot, parentKept
 	if holdsAny(head, a.written) {
 		return true, nil
 	}
-	successor, err := l.ancestor(ctx, head, version+1)
-	if err != nil {
-		return false, err
+	successor := head
+	if head.version() > version+1 {
+		var err error
+		if successor, err = l.loadIfThere(ctx, head.file.naming, version+1); err != nil {
+			return false, err
+		}
 	}
 	if successor != nil {
 		transaction, err := l.Transaction(ctx, successor)
@@ -193,7 +200,7 @@ func (l *Log) parentWasCleanedUp(ctx context.Context, a *attempt) (bool, error) 
 		return true, nil
 	}
 	version := a.parent.version()
-	found, err := l.loadIfThere(ctx, a.parent.file.naming, version)
+	found, err := l.outline(ctx, a.parent.file.naming, version)
 	if err != nil || found != nil {
 		return found.is(a.parent), err
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lance-flight/lance-flight/internal/parallel"
 	"github.com/lance-flight/lance-flight/wire"
 )
 
@@ -27,8 +28,12 @@ type proposal struct {
 }
 
 func (p *proposal) end(made *Snapshot, err error) {
-	p.made, p.err = made, err
-	close(p.done)
+	select {
+	case <-p.done:
+	default:
+		p.made, p.err = made, err
+		close(p.done)
+	}
 }
 
 // queue holds a dataset's proposals while one goroutine publishes them. The registry's lock guards it.
@@ -84,7 +89,14 @@ func (l *Log) drain(ctx context.Context, q *queue) {
 		r.mu.Lock()
 		pending, q.waiting = append(pending, q.waiting...), nil
 		r.mu.Unlock()
-		pending = l.round(ctx, q, pending)
+		err := parallel.Contain(func() error {
+			pending = l.round(ctx, q, slices.Clone(pending))
+			return nil
+		})
+		if err != nil {
+			endAll(pending, nil, wire.Errorf(wire.OutcomeUnknown, "a commit to %q broke off: %w", l.name, err))
+			pending = nil
+		}
 	}
 }
 
@@ -122,7 +134,10 @@ func (l *Log) round(ctx context.Context, q *queue, pending []*proposal) []*propo
 	if made != nil {
 		l.registry.metrics.commits.WithLabelValues(b.transaction.Operation.String()).Inc()
 		l.registry.metrics.groupSize.Observe(float64(len(group)))
-		made.run.took(started, l.registry.rivalry.recent(l.name))
+		l.registry.mu.Lock()
+		backlog := len(later)+len(q.waiting) > 0
+		l.registry.mu.Unlock()
+		made.run.took(time.Since(started), backlog, l.registry.rivalry.recent(l.name))
 	}
 	endAll(group, made, err)
 	return later

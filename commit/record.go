@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -108,15 +109,24 @@ func readUnsynced[T any](ctx context.Context, l *Log, path string) (*T, error) {
 
 // recordNames lists the names of the short-lived records of one kind.
 func (l *Log) recordNames(ctx context.Context, kind recordKind) ([]string, error) {
+	listing, err := l.listRecords(ctx)
+	return l.namesAmong(listing, kind), err
+}
+
+func (l *Log) listRecords(ctx context.Context) ([]blobstore.Info, error) {
 	listing, err := l.store.List(ctx, l.Key(recordsDir), blobstore.ListOptions{NamesOnly: true})
+	return slices.DeleteFunc(listing, func(info blobstore.Info) bool { return !strings.HasSuffix(info.Key, recordSuffix) }), err
+}
+
+func (l *Log) namesAmong(listing []blobstore.Info, kind recordKind) []string {
 	prefix := strings.TrimSuffix(l.Key(kind.path("")), recordSuffix)
 	var names []string
 	for _, info := range listing {
-		if name, ok := strings.CutPrefix(info.Key, prefix); ok && strings.HasSuffix(name, recordSuffix) {
+		if name, ok := strings.CutPrefix(info.Key, prefix); ok {
 			names = append(names, strings.TrimSuffix(name, recordSuffix))
 		}
 	}
-	return names, err
+	return names
 }
 
 // readAll returns the short-lived records of one kind, by name.
@@ -167,24 +177,18 @@ func (l *Log) create(ctx context.Context, path string, data []byte) (creation, e
 		if err = l.store.PutIfAbsent(ctx, l.Key(path), data); err == nil {
 			return created, nil
 		}
-		exists := errors.Is(err, blobstore.ErrExists)
-		if exists && attempt == 0 && l.store.IsLocal() {
-			return taken, nil
-		}
 		found, _, readErr := l.store.Get(ctx, l.Key(path))
 		switch {
 		case readErr == nil && bytes.Equal(found, data):
 			return created, nil
 		case readErr == nil:
 			return taken, nil
-		case errors.Is(err, blobstore.ErrDenied) && attempt == 0:
-			return refused, err
 		case !errors.Is(readErr, blobstore.ErrNotFound):
 			err = readErr
-		case exists:
+		case errors.Is(err, blobstore.ErrExists):
 			return vanished, nil
-		case l.store.IsLocal(): // No write to a file system is still on its way.
-			return refused, err
+		case l.store.IsLocal(), attempt == 0 && errors.Is(err, blobstore.ErrDenied):
+			return refused, err // No write is still on its way.
 		}
 	}
 	return unclear, err

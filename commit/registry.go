@@ -56,6 +56,8 @@ type Registry struct {
 
 	mu     sync.Mutex
 	queues map[string]*queue
+	// drafts are the ids of those that run here, which this server's sweeps need no lease to spare.
+	drafts map[string]bool
 	// swept holds, for each dataset, the time up to which its dead drafts have been looked for.
 	swept map[string]time.Time
 }
@@ -68,7 +70,7 @@ func NewRegistry(config Config) *Registry {
 		config.Now = time.Now
 	}
 	return &Registry{
-		config: config, metrics: newMetrics(config.Registerer), queues: map[string]*queue{},
+		config: config, metrics: newMetrics(config.Registerer), queues: map[string]*queue{}, drafts: map[string]bool{},
 		cache: cache.New[cacheKey, cached]("snapshots", cmp.Or(config.CacheBytes, defaultCacheBytes), config.Registerer),
 	}
 }

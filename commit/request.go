@@ -110,16 +110,16 @@ func (r *request) checkUnsettled(ctx context.Context, head *Snapshot) error {
 // passedOver reports whether every version since the fates were read exists, and holds none of the uploads.
 func (r *request) passedOver(ctx context.Context, head *Snapshot) (bool, error) {
 	after := r.unsettledAt.version()
-	clear := make([]bool, head.version()-after)
-	if len(clear) > len(r.keys) {
+	if head.version()-after > uint64(len(r.keys)) {
 		return false, nil
 	}
-	err := forEach(clear, func(i int, _ bool) error {
+	without := make([]bool, head.version()-after)
+	err := forEachVersion(r.log, without, func(i int, _ bool) error {
 		snapshot, err := r.log.ancestor(ctx, head, after+1+uint64(i))
-		clear[i] = snapshot != nil && len(receiptsAmong(snapshot, r.keys)) == 0
+		without[i] = snapshot != nil && len(receiptsAmong(snapshot, r.keys)) == 0
 		return err
 	})
-	if err != nil || slices.Contains(clear, false) {
+	if err != nil || slices.Contains(without, false) {
 		return false, err
 	}
 	r.unsettledAt = head
@@ -219,17 +219,18 @@ func (r *request) checkOrigins(ctx context.Context, head *Snapshot) error {
 			return err
 		}
 	}
-	kins := map[origin]kin{}
+	origins := make([]origin, len(r.uploads))
+	for i, s := range r.uploads {
+		origins[i] = s.Read
+	}
+	// Only a put that commits its own upload still has the snapshot that it read.
+	kins, err := relate(l, origins, func(at origin) (kin, error) { return l.kinship(ctx, head, at, r.uploads[0].upload.Read) })
+	if err != nil {
+		return err
+	}
 	var files []string
 	for _, s := range r.uploads {
-		kin, known := kins[s.Read]
-		if !known {
-			var err error
-			if kin, err = l.kinship(ctx, head, s.Read, s.upload.Read); err != nil {
-				return err
-			}
-			kins[s.Read] = kin
-		}
+		kin := kins[s.Read]
 		if kin == stranger && (r.mode == wire.Append || r.mode == wire.Merge) {
 			return l.droppedError(s.Read.Version)
 		}

@@ -158,4 +158,9 @@ func TestBlobsAreStagedOnceAndExpire(t *testing.T) {
 	w.advance(2 * defaultUploadTTL)
 	require.Equal(t, 1, r.cleanAll().UploadsExpired)
 	require.Empty(t, w.files(""))
+
+	must(send(3))(t)
+	must(r.Abort(t.Context(), []string{"film"}))(t)
+	requireReason(t, wire.UploadNotFound, failure(r.Blob(t.Context(), "film")))
+	require.Empty(t, w.files(blobsDir))
 }

@@ -16,7 +16,7 @@ import (
 
 // SweepInterval returns how often Sweep should run for expired uploads to go soon after their time.
 func (r *Registry) SweepInterval() time.Duration {
-	return min(max(r.config.UploadTTL/2, shortestTerm), longestTerm)
+	return min(max(r.config.UploadTTL/2, shortestTerm), time.Hour)
 }
 
 // Sweep removes expired uploads and blobs, and what crashed puts, commits and drops left behind, in all the datasets
@@ -50,11 +50,17 @@ func (r *Registry) Sweep(ctx context.Context, datasets []string) error {
 // sweep returns how many uploads stay staged. The drafts that had died by since were looked for earlier.
 func (l *Log) sweep(ctx context.Context, since time.Time) (int, error) {
 	c := l.newCollection(false)
-	staged, err := c.sweepRecords(ctx)
+	records, err := l.listRecords(ctx)
+	staged := 0
+	if err == nil && len(records) > 0 {
+		staged, err = c.sweepRecords(ctx)
+	} else if err == nil {
+		err = l.sweepFates(ctx)
+	}
 	if err != nil {
 		return staged, err
 	}
-	suspects, err := l.hasSuspects(ctx, since)
+	suspects, err := l.hasSuspects(ctx, since, len(l.namesAmong(records, leaseKind)) > 0)
 	if err != nil || !suspects {
 		return staged, err
 	}
@@ -63,9 +69,9 @@ func (l *Log) sweep(ctx context.Context, since time.Time) (int, error) {
 
 // hasSuspects reports whether a draft may have died since then. To be sure takes a reading of every version, which this
 // spares a dataset where nothing went wrong.
-func (l *Log) hasSuspects(ctx context.Context, since time.Time) (bool, error) {
+func (l *Log) hasSuspects(ctx context.Context, since time.Time, leased bool) (bool, error) {
 	stems := map[string]bool{}
-	for _, dir := range []string{lance.DataDir, checksumsDir, blobsDir} {
+	for _, dir := range []string{lance.DataDir, blobsDir} {
 		listing, err := l.store.List(ctx, l.Key(dir), blobstore.ListOptions{NamesOnly: true})
 		if err != nil {
 			return false, err
@@ -76,6 +82,9 @@ func (l *Log) hasSuspects(ctx context.Context, since time.Time) (bool, error) {
 				stems[stem] = true
 			}
 		}
+	}
+	if len(stems) == 0 && !leased {
+		return false, nil
 	}
 	claims, err := l.readClaims(ctx)
 	if err != nil {

@@ -21,29 +21,27 @@ const (
 
 // run is a series of versions that this server made one after another.
 type run struct {
-	mu       sync.Mutex
-	turn     time.Time
-	lastEnd  time.Time
+	mu   sync.Mutex
+	turn time.Time
+	// unbroken counts the attempts in a row that ended with more appends waiting.
 	unbroken int
 }
 
 // took notes a successful attempt, and decides when the next may start.
-func (r *run) took(started time.Time, rivals bool) {
+func (r *run) took(attempt time.Duration, backlog, rivals bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	now := time.Now()
-	attempt := now.Sub(started) + 1
-	if r.unbroken++; started.Sub(r.lastEnd) > attempt {
+	if r.unbroken++; !backlog {
 		r.unbroken = 0
 	}
 	var gap time.Duration
 	switch {
 	case rivals:
-		gap = rand.N(rivalGap * attempt)
+		gap = rand.N(rivalGap*attempt + 1)
 	case r.unbroken >= unbrokenAttempts:
-		gap = courtesyGap * attempt
+		gap, r.unbroken = courtesyGap*attempt, 0
 	}
-	r.lastEnd, r.turn = now, now.Add(min(gap, longestGap))
+	r.turn = time.Now().Add(min(gap, longestGap))
 }
 
 func (r *run) untilTurn() time.Duration {

@@ -3,11 +3,10 @@ package commit
 import (
 	"bytes"
 	"context"
-	"errors"
 	"slices"
 
-	"github.com/lance-flight/lance-flight/blobstore"
 	"github.com/lance-flight/lance-flight/internal/lance"
+	"github.com/lance-flight/lance-flight/internal/parallel"
 	"github.com/lance-flight/lance-flight/wire"
 )
 
@@ -67,7 +66,12 @@ func (l *Log) open(ctx context.Context, file manifestFile) (*Snapshot, error) {
 	loaded := l.registry.loads.DoChan(l.Key(file.path())+" "+file.stamp, func() (any, error) {
 		ctx, cancel := detach(ctx)
 		defer cancel()
-		return l.load(ctx, file)
+		var snapshot *Snapshot
+		err := parallel.Contain(func() (err error) {
+			snapshot, err = l.load(ctx, file, lance.UnmarshalManifest)
+			return err
+		})
+		return snapshot, err
 	})
 	select {
 	case result := <-loaded:
@@ -78,7 +82,7 @@ func (l *Log) open(ctx context.Context, file manifestFile) (*Snapshot, error) {
 }
 
 // load reads a manifest, past the cache. It fails with blobstore.ErrNotFound if there is none.
-func (l *Log) load(ctx context.Context, file manifestFile) (*Snapshot, error) {
+func (l *Log) load(ctx context.Context, file manifestFile, decode func(string, []byte) (*lance.Manifest, error)) (*Snapshot, error) {
 	attempt := l.currentAttempt()
 	key := l.Key(file.path())
 	data, info, err := l.store.Get(ctx, key)
@@ -89,7 +93,7 @@ func (l *Log) load(ctx context.Context, file manifestFile) (*Snapshot, error) {
 	if attempt != nil && bytes.Equal(attempt.data, data) {
 		return attempt.made.foundAt(file), nil
 	}
-	manifest, err := lance.UnmarshalManifest(key, data)
+	manifest, err := decode(key, data)
 	if err != nil {
 		return nil, err
 	}
@@ -101,15 +105,33 @@ func (l *Log) load(ctx context.Context, file manifestFile) (*Snapshot, error) {
 
 // loadIfThere is load, with nil for a version that does not exist.
 func (l *Log) loadIfThere(ctx context.Context, naming lance.Naming, version uint64) (*Snapshot, error) {
-	snapshot, err := l.load(ctx, manifestFile{version: version, naming: naming})
-	if errors.Is(err, blobstore.ErrNotFound) {
-		return nil, nil
+	snapshot, err := l.load(ctx, manifestFile{version: version, naming: naming}, lance.UnmarshalManifest)
+	return snapshot, ignoreAbsent(err)
+}
+
+// outline is loadIfThere for a caller that has no use for the fragments.
+func (l *Log) outline(ctx context.Context, naming lance.Naming, version uint64) (*Snapshot, error) {
+	snapshot, err := l.load(ctx, manifestFile{version: version, naming: naming}, lance.UnmarshalOutline)
+	return snapshot, ignoreAbsent(err)
+}
+
+// manifestBytesAtOnce bounds the manifests that one step holds in memory, going by the size of the newest.
+const manifestBytesAtOnce = 16 << 20
+
+// forEachVersion is forEach for visits that each read a manifest.
+func forEachVersion[T any](l *Log, items []T, visit func(i int, item T) error) error {
+	workers := parallelRequests
+	if head := l.lastSeen(); head != nil {
+		workers = int(min(max(manifestBytesAtOnce/(head.file.size+1), 2), parallelRequests))
 	}
-	return snapshot, err
+	return parallel.Each(context.Background(), len(items), workers, func(_ context.Context, i int) error { return visit(i, items[i]) })
 }
 
 // Versions lists the versions that exist, oldest first.
 func (l *Log) Versions(ctx context.Context) ([]wire.VersionInfo, error) {
+	if _, err := l.Latest(ctx); err != nil {
+		return nil, err
+	}
 	files, err := l.listManifests(ctx)
 	if err != nil {
 		return nil, err
@@ -119,8 +141,8 @@ func (l *Log) Versions(ctx context.Context) ([]wire.VersionInfo, error) {
 		return nil, err
 	}
 	versions := make([]wire.VersionInfo, len(files))
-	err = forEach(files, func(i int, file manifestFile) error {
-		snapshot, err := l.loadIfThere(ctx, file.naming, file.version)
+	err = forEachVersion(l, files, func(i int, file manifestFile) error {
+		snapshot, err := l.outline(ctx, file.naming, file.version)
 		if snapshot.exists() {
 			versions[i] = wire.VersionInfo{
 				Version: file.version, Timestamp: snapshot.Manifest.Timestamp, Tags: append([]string{}, tags[file.version]...),

@@ -87,6 +87,17 @@ def test_our_late_append_follows_lances_table(server, client, name, first):
     assert server.root.lance(name).to_table(filter="id = 9").to_pylist() == [want]
 
 
+def test_rows_outlive_the_only_column_that_they_were_sent_with(server, client, name):
+    client.put(name, labelled(0))
+    client.put(name, pa.table({"label": ["early"]}))
+    client.stage(name, pa.table({"label": ["late"]}), upload="late")
+    client.action("drop_columns", name, columns=["label"])
+    client.action("commit", name, uploads=["late"])
+    assert ids_in(server, name) == [0, None, None]
+    client.action("compact", name)
+    assert ids_in(server, name) == [0, None, None]
+
+
 OURS_FIRST = {
     "append": (lambda c, d: c.put(d, labelled(5), upload="u"), [0, 1, 2, 3, 5]),
     "delete": (lambda c, d: c.action("delete", d, filter="id = 0"), [1, 2, 3]),

@@ -9,7 +9,7 @@ import (
 )
 
 // firstSweepWithin makes sure that a server that is often restarted still sweeps.
-const firstSweepWithin = time.Minute
+const firstSweepWithin = 10 * time.Minute
 
 // Sweep removes, from every dataset, the uploads that have expired and the files of puts that crashed.
 func (c *Catalog) Sweep(ctx context.Context) error {

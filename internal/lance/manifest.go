@@ -42,6 +42,8 @@ type Manifest struct {
 	Transaction     []byte
 
 	unknown []byte
+	// encodedFragments is the part of the file that holds Fragments, once MarshalAfter has made it.
+	encodedFragments []byte
 }
 
 // BasePath is a place outside the dataset's folder that holds data files or blobs.
@@ -61,6 +63,7 @@ func (m *Manifest) Successor() *Manifest {
 	next.Fragments, next.Indexes, next.Bases = slices.Clone(m.Fragments), slices.Clone(m.Indexes), slices.Clone(m.Bases)
 	next.Config, next.TableMetadata = maps.Clone(m.Config), maps.Clone(m.TableMetadata)
 	next.WriterLibrary, next.WriterVersion, next.TransactionFile, next.Transaction = "", "", "", nil
+	next.encodedFragments = nil
 	return &next
 }
 
@@ -108,8 +111,18 @@ func (m *Manifest) Base(id BaseID) *BasePath {
 }
 
 // Marshal returns the bytes of the manifest's file.
-func (m *Manifest) Marshal() []byte {
-	file := make([]byte, 0, 1024+len(m.Transaction)+128*len(m.Fragments))
+func (m *Manifest) Marshal() []byte { return new(*m).MarshalAfter(nil) }
+
+// MarshalAfter is Marshal for a manifest that will not change any more. Unless parent is nil, the fragments must start
+// with all of parent's, whose bytes are then copied instead of encoded again.
+func (m *Manifest) MarshalAfter(parent *Manifest) []byte {
+	var inherited []byte
+	added := m.Fragments
+	if parent != nil && parent.encodedFragments != nil {
+		inherited, added = parent.encodedFragments, added[len(parent.Fragments):]
+	}
+	file := make([]byte, 0, 8192+len(m.Transaction)+len(inherited)+128*len(added))
+	var fragmentsStart, fragmentsEnd int
 	section := func(body func([]byte) []byte) *uint64 {
 		start := len(file)
 		file = body(append(file, 0, 0, 0, 0))
@@ -124,15 +137,19 @@ func (m *Manifest) Marshal() []byte {
 		transactionAt = section(func(b []byte) []byte { return append(b, m.Transaction...) })
 	}
 	manifestAt := section(func(b []byte) []byte {
-		return pb.AppendOptional(pb.AppendOptional(m.append(b), 6, indexAt), 23, transactionAt)
+		b = m.Schema.appendTo(b, 1, 5)
+		fragmentsStart = len(b)
+		b = appendFragments(append(b, inherited...), 2, added)
+		fragmentsEnd = len(b)
+		return pb.AppendOptional(pb.AppendOptional(m.appendRest(b), 6, indexAt), 23, transactionAt)
 	})
 	file = binary.LittleEndian.AppendUint64(file, *manifestAt)
-	return append(append(file, 0, 0, 2, 0), magic...)
+	file = append(append(file, 0, 0, 2, 0), magic...)
+	m.encodedFragments = file[fragmentsStart:fragmentsEnd]
+	return file
 }
 
-func (m *Manifest) append(b []byte) []byte {
-	b = m.Schema.appendTo(b, 1, 5)
-	b = appendFragments(b, 2, m.Fragments)
+func (m *Manifest) appendRest(b []byte) []byte {
 	b = pb.AppendInt(b, 3, m.Version)
 	b = pb.AppendMessage(b, 7, func(b []byte) []byte {
 		return pb.AppendInt(pb.AppendInt(b, 1, m.Timestamp.Unix()), 2, int32(m.Timestamp.Nanosecond()))
@@ -151,13 +168,22 @@ func (m *Manifest) append(b []byte) []byte {
 
 // UnmarshalManifest decodes a manifest's file, whose memory the result shares. path is for errors.
 func UnmarshalManifest(path string, file []byte) (*Manifest, error) {
+	return unmarshalManifest(path, file, true)
+}
+
+// UnmarshalOutline is UnmarshalManifest without the fragments, which are nearly all of the work.
+func UnmarshalOutline(path string, file []byte) (*Manifest, error) {
+	return unmarshalManifest(path, file, false)
+}
+
+func unmarshalManifest(path string, file []byte, withFragments bool) (*Manifest, error) {
 	footerAt := len(file) - manifestFooterSize
 	if footerAt < 0 || string(file[len(file)-len(magic):]) != magic {
 		return nil, wire.Errorf(wire.Corrupt, "%s: footer at %d: truncated or not Lance", path, max(footerAt, 0))
 	}
 	at := binary.LittleEndian.Uint64(file[footerAt:])
 	m := &Manifest{}
-	if err := m.unmarshal(file[:footerAt], at); err != nil {
+	if err := m.unmarshal(file[:footerAt], at, withFragments); err != nil {
 		return nil, wire.Errorf(wire.Corrupt, "%s: manifest at %d: %w", path, at, err)
 	}
 	return m, nil
@@ -174,7 +200,7 @@ func sectionAt(file []byte, at uint64) ([]byte, error) {
 	return rest[:size], nil
 }
 
-func (m *Manifest) unmarshal(file []byte, at uint64) error {
+func (m *Manifest) unmarshal(file []byte, at uint64, withFragments bool) error {
 	message, err := sectionAt(file, at)
 	if err != nil {
 		return err
@@ -190,6 +216,10 @@ func (m *Manifest) unmarshal(file []byte, at uint64) error {
 		switch r.Number {
 		case 1:
 			r.Check(schema.addField(r.Bytes()))
+		case 2:
+			if withFragments {
+				m.Fragments = readFragment(&r, m.Fragments)
+			}
 		case 5:
 			r.Entry(&schema.Metadata)
 		case 6:
@@ -215,8 +245,6 @@ func (m *Manifest) unmarshal(file []byte, at uint64) error {
 
 func (m *Manifest) readField(r *pb.Reader) {
 	switch r.Number {
-	case 2:
-		m.Fragments = readFragment(r, m.Fragments)
 	case 3:
 		m.Version = r.Uint()
 	case 4, 8: // An offset into this file and a label of this version: neither carries over.
