@@ -3,7 +3,6 @@ package flightserver
 import (
 	"context"
 	"io"
-	"log/slog"
 	"net"
 	"testing"
 	"time"
@@ -54,7 +53,7 @@ func start(t *testing.T, budget int64, stallTimeout time.Duration, service scrip
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
-	config := Config{Budget: blobstore.NewBudget(budget, nil), StallTimeout: stallTimeout, Logger: slog.New(slog.DiscardHandler)}
+	config := Config{Budget: blobstore.NewBudget(budget, nil), StallTimeout: stallTimeout}
 	f := fixture{Server: newServer(config, service), t: t, address: listener.Addr().String()}
 	go func() { _ = f.Serve(listener) }()
 	t.Cleanup(func() { require.NoError(t, f.Shutdown(context.Background())) })

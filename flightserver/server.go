@@ -4,6 +4,7 @@
 package flightserver
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/tls"
@@ -28,7 +29,10 @@ import (
 	"github.com/lance-flight/lance-flight/wire"
 )
 
-// Config is what a Server needs.
+// DefaultStallTimeout leaves a training loop time to pause between batches.
+const DefaultStallTimeout = 5 * time.Minute
+
+// Config is what a Server needs. The first two are required.
 type Config struct {
 	Service *actions.Service
 	// Budget pays for the messages of puts, and sizes the windows in front of them.
@@ -67,6 +71,8 @@ func New(config Config) *Server {
 }
 
 func newServer(config Config, service flightpb.FlightServiceServer) *Server {
+	config.StallTimeout = cmp.Or(config.StallTimeout, DefaultStallTimeout)
+	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	s := &Server{
 		config:        config,
 		metrics:       newMetrics(config.Registerer),

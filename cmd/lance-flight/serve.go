@@ -42,7 +42,7 @@ func (o *serveOptions) run(command *cobra.Command, started func(context.Context,
 	if config.MemoryLimit == 0 {
 		config.MemoryLimit = server.DefaultMemoryLimit()
 	}
-	server.LimitRuntime(config.MemoryLimit)
+	defer server.LimitRuntime(config.MemoryLimit)()
 	config.Root = cloud.WithPublicEndpoint(config.Root, o.publicEndpoint)
 	config.NewOpener = func(registerer prometheus.Registerer) blobstore.Opener {
 		return cloud.NewOpener(cloud.Options{UploadMemory: config.MemoryLimit / 8, Registerer: registerer})

@@ -12,17 +12,18 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/lance-flight/lance-flight/blobstore"
+	"github.com/lance-flight/lance-flight/flightserver"
 	"github.com/lance-flight/lance-flight/internal/auth"
 )
 
 // The defaults of a Config's zero times.
 const (
 	DefaultUploadTTL    = 72 * time.Hour
-	DefaultStallTimeout = 5 * time.Minute
+	DefaultStallTimeout = flightserver.DefaultStallTimeout
 )
 
-// leastMemory is about what the program takes before its first call. Less is a forgotten unit.
-const leastMemory = 16 << 20
+// A memory limit below this has lost its unit.
+const leastMemory = 64 << 10
 
 // Off as HTTPListen turns the HTTP port off.
 const Off = "off"

@@ -5,6 +5,7 @@ import (
 	"math"
 	"os"
 	"path"
+	"runtime"
 	"runtime/debug"
 	"strconv"
 	"strings"
@@ -19,10 +20,19 @@ func DefaultMemoryLimit() int64 {
 // assumedMachineMemory stands in where the system does not say.
 const assumedMachineMemory = 8 << 30
 
-// LimitRuntime makes the garbage collector keep the whole process within limit.
-func LimitRuntime(limit int64) {
-	// The runtime does not count the program's code, or threads' stacks.
-	debug.SetMemoryLimit(min(limit-limit/10, debug.SetMemoryLimit(-1)))
+// LimitRuntime makes the garbage collector keep the whole process within limit, until undo is called.
+func LimitRuntime(limit int64) (undo func()) {
+	// With a live heap of a few MiB, every batch would start a collection. This is never touched, so never resident.
+	ballast := make([]byte, min(limit/32, 32<<20))
+	// Below this the collector would run without pause, and the process would still not fit.
+	const floor = 48 << 20
+	previous := debug.SetMemoryLimit(-1)
+	// The tenth is for the program's code, which the runtime does not count.
+	debug.SetMemoryLimit(min(max(limit-limit/10, floor)+int64(len(ballast)), previous))
+	return func() {
+		debug.SetMemoryLimit(previous)
+		runtime.KeepAlive(ballast)
+	}
 }
 
 // cgroupMemory returns the lowest limit on this process's control group or any above it.

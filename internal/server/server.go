@@ -62,7 +62,7 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 
 func (s *Server) assemble(ctx context.Context) (err error) {
 	if s.config.MemoryLimit < leastMemory {
-		return fmt.Errorf("--memory-limit is %d bytes; the least is 16MiB", s.config.MemoryLimit)
+		return fmt.Errorf("--memory-limit is %d bytes; give a unit, as in 512MiB", s.config.MemoryLimit)
 	}
 	if s.secrets, err = s.config.loadSecrets(); err != nil {
 		return err
