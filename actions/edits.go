@@ -31,3 +31,9 @@ func (s *Service) verify(ctx context.Context, caller auth.Caller, request *wire.
 		return d.Verify(ctx, *request)
 	})
 }
+
+func (s *Service) compact(ctx context.Context, caller auth.Caller, request *wire.CompactRequest) (*wire.CompactResult, error) {
+	return with(s, caller, request.Dataset, auth.Admin, func(d *dataset.Dataset) (*wire.CompactResult, error) {
+		return d.Compact(ctx, *request)
+	})
+}

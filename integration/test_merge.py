@@ -3,7 +3,9 @@
 import datetime as dt
 import random
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
+import lance
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -127,6 +129,27 @@ def test_replacing_a_blob_copies_no_other(server, name, keeper, others):
     else:
         root.lance(name).optimize.compact_files()
     clean_up_and_check()
+
+
+@pytest.mark.parametrize("made", ["v2", "legacy", "clone"])
+def test_replacing_a_blob_that_lance_wrote(server, name, made):
+    client, root, values = server.client, server.root, [b"inline", noise(100_000), None, b"replaced"]
+    table = pa.table({"id": range(4), "blob": lance.blob_array(values)})
+    if made == "legacy":
+        field = pa.field("blob", pa.large_binary(), metadata={"lance-encoding:blob": "true"})
+        root.write(name, table.set_column(1, field, pa.array(values, field.type)), data_storage_version="2.1")
+    elif made == "clone":
+        root.write(name + "source", table).shallow_clone(root.uri(name), 1)
+    else:
+        root.write(name, table)
+    merge(client, name, {"id": [3], "blob": [b"new"]})
+    assert lance_payloads(root.lance(name)) == client.payloads(name, "blob") == [*values[:3], b"new"]
+    assert client.action("verify", name, deep=True)["ok"]
+
+    client.put(name, table.slice(0, 1))
+    client.action("compact", name)
+    client.action("cleanup", name, older_than_seconds=0)
+    assert lance_payloads(root.lance(name)) == [*values[:3], b"new", b"inline"]
 
 
 def test_nested_columns_and_repeated_rows(server, name):
@@ -277,3 +300,10 @@ def test_memory_follows_the_keys_and_not_the_data(serve):
     server.client.action("compact", "wide", purge_deleted=True)
     assert peak_resident_bytes(server) - idle < 0.6 * rows * 64 * 4
     assert [v[0].as_py() for v in server.root.lance("wide").take([98, 99, rows - 101], ["v"])["v"]] == [1, 2, 2]
+
+
+def test_many_merges_of_one_fragment_at_once_all_succeed(server, name):
+    server.client.put(name, labelled(32))
+    with ThreadPoolExecutor(32) as pool:
+        list(pool.map(lambda i: merge(server.client, name, {"id": [i], "label": [f"new {i}"]}), range(32)))
+    assert column(server.root.lance(name), "label") == {i: f"new {i}" for i in range(32)}

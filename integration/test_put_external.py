@@ -33,8 +33,9 @@ def test_references_are_stored_under_their_longest_base(server, name, external):
     expected = [b"0123456789", b"0123456789", b"234", b"deep", b"deep"]
     assert lance_payloads(dataset) == server.client.payloads(name, "blob") == expected
 
-    with refused("BAD_REQUEST", '"top"'):
-        server.client.put(name, blob_table([b""]), bases={"top": str(external / "elsewhere")})
+    for url in (str(external / "elsewhere"), "not/absolute"):
+        with refused("BAD_REQUEST", '"top"'):
+            server.client.put(name, blob_table([b""]), bases={"top": url})
 
 
 def test_a_uri_outside_the_bases_needs_saying_so(server, name, external):

@@ -33,7 +33,9 @@ func (c *Catalog) openForPut(ctx context.Context, caller auth.Caller, command *w
 		if name == "" {
 			return nil, wire.Errorf(wire.BadRequest, `a name in "bases" cannot be empty`)
 		}
-		if _, err := c.Externals.ResolveUnder(ctx, url, ""); err != nil {
+		if _, err := c.Externals.ResolveUnder(ctx, url, ""); wire.ReasonOf(err) == wire.BadBlob {
+			return nil, wire.Errorf(wire.BadRequest, "base %q: %w", name, err)
+		} else if err != nil {
 			return nil, fmt.Errorf("base %q: %w", name, err)
 		}
 	}

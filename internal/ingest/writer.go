@@ -68,7 +68,7 @@ func (w *Writer) Write(resolve Resolver, base uint64) error {
 			clear(column.payloads) // they point into a batch that is gone
 		}
 	}()
-	var err error
+	err := w.output.ctx.Err()
 	w.table.VisitBlobs(0, w.table.Len(), func(blobs *convert.Column, _, _ int) {
 		if err == nil {
 			err = w.locate(w.resolve(blobs, resolve), blobs, 0, base)
