@@ -15,7 +15,7 @@ func (s *Service) commit(ctx context.Context, caller auth.Caller, request *wire.
 		level = auth.Admin
 	}
 	return with(s, caller, request.Dataset, level, func(d *dataset.Dataset) (*wire.CommitResult, error) {
-		return d.Log().Commit(ctx, *request)
+		return d.Commit(ctx, *request)
 	})
 }
 

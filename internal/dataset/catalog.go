@@ -35,6 +35,7 @@ type Catalog struct {
 	Config
 	logs   *commit.Registry
 	engine *scan.Engine
+	merges mergeTurns
 }
 
 // NewCatalog returns a catalog. It keeps no state that another replica would need.

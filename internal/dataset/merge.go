@@ -15,8 +15,12 @@ import (
 	"github.com/lance-flight/lance-flight/wire"
 )
 
-// mergeWorkers is how many fragments get their new columns at once, so that their syncs and round trips overlap.
-const mergeWorkers = 4
+const (
+	// mergeWorkers is how many fragments get their new columns at once, so that their syncs and round trips overlap.
+	mergeWorkers = 4
+	// A merge is more patient than a compaction: it rewrites less, and its rivals may be the merges of other replicas.
+	maxMergeRounds = 4 * maxRewriteRounds
+)
 
 // merge commits staged patches. They are joined to the rows by key only now, against the newest version, so whatever has
 // moved those rows since the put does not matter, and a row that was deleted stays so.
@@ -146,7 +150,7 @@ func (m *merge) writeFragments(ctx context.Context, table *scan.Table, schema *l
 		merged[i] = m.done[keys[i]]
 	}
 	writing, wrote := make(chan struct{}, mergeWorkers), sync.OnceFunc(func() { m.rounds++ })
-	exhausted := m.rounds >= maxRewriteRounds
+	exhausted := m.rounds >= maxMergeRounds
 	err := parallel.Each(ctx, len(fragments), max(mergeWorkers, storeWorkers(catalog.Store)), func(ctx context.Context, i int) error {
 		if merged[i] != nil {
 			return nil

@@ -60,6 +60,11 @@ func (c *Catalog) Put(ctx context.Context, caller auth.Caller, command *wire.Put
 		if err != nil {
 			return nil, d.inPut(err)
 		}
+		endTurn, err := d.awaitTurn(ctx, command.Mode, command.Commit)
+		if err != nil {
+			return nil, err
+		}
+		defer endTurn()
 		return d.log.Retry(ctx, sent, command.Commit)
 	}
 
@@ -75,11 +80,16 @@ func (c *Catalog) Put(ctx context.Context, caller auth.Caller, command *wire.Put
 		}
 		return err
 	})
-	switch {
-	case err != nil:
+	var endTurn func()
+	if err == nil {
+		endTurn, err = d.awaitTurn(ctx, command.Mode, command.Commit)
+	}
+	if err != nil {
 		draft.Discard(ctx)
 		return nil, d.inPut(err)
-	case command.Commit:
+	}
+	defer endTurn()
+	if command.Commit {
 		return d.log.Publish(ctx, draft, upload)
 	}
 	return d.log.Stage(ctx, draft, upload)
