@@ -40,6 +40,7 @@ type Client struct {
 	flight     flight.FlightServiceClient
 	address    string
 	retryFor   time.Duration
+	heartbeat  time.Duration
 	sizes      sizes
 	answered   atomic.Bool
 	closed     atomic.Bool
@@ -88,8 +89,8 @@ func Connect(address string, config Config) (*Client, error) {
 	}
 	return &Client{
 		connection: connection, flight: flight.NewFlightServiceClient(connection), address: target,
-		retryFor: cmp.Or(config.RetryFor, 30*time.Second),
-		sizes:    sizes{piece: 4 << 20, row: 32 << 20, message: wire.MaxMessageBytes + wire.MaxSchemaBytes},
+		retryFor: cmp.Or(config.RetryFor, 30*time.Second), heartbeat: 10 * time.Second,
+		sizes: sizes{piece: 4 << 20, row: 32 << 20, message: wire.MaxMessageBytes + wire.MaxSchemaBytes},
 	}, nil
 }
 

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"sync"
+	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -30,6 +32,44 @@ func (s *putStream) Send(data *flight.FlightData) error {
 	return err
 }
 
+// beatingWriter sends a batch of no rows now and then, so that the server does not take a put for stalled while its
+// source is slow or a large blob goes ahead.
+type beatingWriter struct {
+	schema   *arrow.Schema
+	interval time.Duration
+	mu       sync.Mutex
+	// writer is nil once stopped.
+	writer *flight.Writer
+}
+
+func (w *beatingWriter) start(ctx context.Context) {
+	go func() {
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(w.interval):
+				_ = w.write(emptyBatch(w.schema)) // If the stream has ended, the next rows find that out.
+			}
+		}
+	}()
+}
+
+func (w *beatingWriter) write(batch arrow.RecordBatch) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.writer == nil {
+		return nil
+	}
+	return w.writer.Write(batch)
+}
+
+func (w *beatingWriter) stop() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.writer = nil
+}
+
 // doPut makes one attempt at a DoPut. If the batches fail it leaves the stream open for the end of ctx to cancel, since
 // closing it would tell the server that all was sent.
 func (c *Client) doPut(ctx context.Context, command *wire.PutCommand, schema *arrow.Schema, batches iter.Seq2[arrow.RecordBatch, error]) ([]byte, error) {
@@ -44,15 +84,17 @@ func (c *Client) doPut(ctx context.Context, command *wire.PutCommand, schema *ar
 	stream := &putStream{FlightService_DoPutClient: opened}
 	writer := flight.NewRecordWriter(stream, ipc.WithSchema(schema), ipc.WithAllocator(heap))
 	writer.SetFlightDescriptor(&flight.FlightDescriptor{Type: flight.DescriptorCMD, Cmd: descriptor})
+	rows := &beatingWriter{writer: writer, schema: schema, interval: c.heartbeat}
+	rows.start(ctx)
 	for batch, failure := range batches {
 		if failure != nil {
 			return nil, finalError{failure}
 		}
-		if err = writer.Write(batch); err != nil {
+		if err = rows.write(batch); err != nil {
 			break
 		}
 	}
-	if err == nil {
+	if rows.stop(); err == nil {
 		err = writer.Close()
 	}
 	if err == nil {

@@ -152,6 +152,29 @@ func TestABrokenReadDoesNotGoOnInADatasetMadeAnew(t *testing.T) {
 	requireReason(t, wire.VersionNotFound, last)
 }
 
+func TestASlowCallerOutlastsTheServersPatience(t *testing.T) {
+	const stall = 300 * time.Millisecond
+	c := connect(t, serve(t, server.Config{StallTimeout: stall}).FlightAddr(), client.Config{})
+	c.BeatEvery(stall / 30)
+	dataset, payloads := c.Dataset("pets"), noises(40, 512*kib)
+	source := pets(t, 0, payloads...)
+	quick := source.Batches
+	source.Batches = func(yield func(arrow.RecordBatch, error) bool) {
+		time.Sleep(2 * stall)
+		quick(yield)
+	}
+	put(t, dataset, source)
+
+	var got [][]byte
+	for payload, err := range dataset.ReadBlobs(t.Context(), "image", client.ReadOptions{}) {
+		require.NoError(t, err)
+		if got = append(got, payload.Data); len(got) == 1 {
+			time.Sleep(2 * stall)
+		}
+	}
+	requirePayloads(t, payloads, got)
+}
+
 func TestASwapOfNamesIsNotSentTwice(t *testing.T) {
 	p, through, direct := flaky(t)
 	put(t, direct, pets(t, 0, nil))

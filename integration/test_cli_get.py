@@ -26,6 +26,8 @@ def test_files_are_named_by_their_paths(cli, client, name, tmp_path):
     assert read_files(tmp_path / "some") == {"cat/a.jpg": b"a"}
     assert cli.run("get", name, "-", "--indices", "3,0", text=False).stdout == large + b"a"
     assert cli.run("get", name, "--indices", "0").stdout == "a"
+    cli.run("get", name, "one/pet.jpg", "--indices", "0")
+    assert read_files(tmp_path / "one") == {"pet.jpg": b"a"}
     assert "ROW_NOT_FOUND" in cli.refusal("get", name, "-", "--indices", "1", code=3)
     assert "ROW_NOT_FOUND" in cli.refusal("get", name, "none", "--indices", "9", code=3)
     assert not (tmp_path / "none").exists()

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 
 	"github.com/lance-flight/lance-flight/client"
 	"github.com/lance-flight/lance-flight/internal/download"
+	"github.com/lance-flight/lance-flight/internal/mediatype"
 	"github.com/lance-flight/lance-flight/internal/progress"
 	"github.com/lance-flight/lance-flight/wire"
 )
@@ -24,10 +26,12 @@ func newGetCommand() *cobra.Command {
 		Short: "Download blobs to files, or to standard output",
 		Long: `Writes a file for each blob, named by the dataset's path or key column, or else numbered. Files
 that are there already are replaced. Nothing is written outside FOLDER or through a symbolic
-link. With - as FOLDER, the blobs go to standard output, one after another.`,
+link. With - as FOLDER, the blobs go to standard output, one after another. For one
+listed row, FOLDER may also be a file's name.`,
 		Example: `  lance-flight get pets out/
   lance-flight get pets cats/ --where "label = 'cat'"
-  lance-flight get pets - --indices 7 > pet.jpg`,
+  lance-flight get pets pet.jpg --indices 7
+  lance-flight get songs - --indices 7 | mpv -`,
 	}
 	var column, nameColumn, target string
 	flags := command.Flags()
@@ -70,11 +74,19 @@ link. With - as FOLDER, the blobs go to standard output, one after another.`,
 		if target == "-" {
 			return getToStdout(c, dataset, options)
 		}
-		if nameColumn == "" {
+		if len(selector.Listed()) == 1 && len(options.Columns) == 1 && namesAFile(target) {
+			target, options.Name = filepath.Dir(target), filepath.Base(target)
+		} else if nameColumn == "" {
 			options.NameColumn = download.NameColumn(description.Columns)
 		}
 		return getToFolder(c, dataset, description, target, options)
 	})
+}
+
+// namesAFile reports whether a target such as cat.jpg is plainly not meant as a folder.
+func namesAFile(target string) bool {
+	info, err := os.Stat(target)
+	return mediatype.OfName(target) != "" && (err != nil || !info.IsDir())
 }
 
 // fetchableColumns lists the blob columns that have one blob for a row, which leaves out those in lists.

@@ -27,6 +27,8 @@ type Options struct {
 	Columns []string
 	// NameColumn holds the names of the files. Without one they are numbered.
 	NameColumn string
+	// Name, for a single blob, is used in place of any other.
+	Name string
 	// OnFile is told of each file, once it is written or has failed.
 	OnFile func(File)
 	Bar    *progress.Bar
@@ -125,6 +127,8 @@ func (o *Options) nameOf(column string, chunk client.Payload) string {
 	}
 	extension := "." + strings.ReplaceAll(column, "_", ".")
 	switch {
+	case o.Name != "":
+		return o.Name
 	case name == "":
 		number := chunk.Index
 		if listed := o.Rows.Listed(); listed != nil {

@@ -61,6 +61,9 @@ func (p *Plan) runAs(ctx context.Context, uploads []*wire.PutResult, begin func(
 	if reason := wire.ReasonOf(err); reason != wire.UploadNotFound && reason != wire.DatasetNotFound {
 		return nil, err
 	}
+	if options.Mode == wire.Create && p.target != nil {
+		return nil, wire.Errorf(wire.DatasetExists, "dataset %q exists already", p.dataset.Name())
+	}
 	staged, err := p.staged(ctx, uploads)
 	if err != nil {
 		return nil, err

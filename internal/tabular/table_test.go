@@ -238,3 +238,12 @@ func TestDamagedTextNeverPanics(t *testing.T) {
 		require.NotPanics(t, func() { _, _ = parse(content, options) }, "%q", content)
 	}
 }
+
+func TestDamagedParquetNeverPanics(t *testing.T) {
+	whole := parquetOf(t)
+	for at := range whole {
+		content := bytes.Clone(whole)
+		content[at] ^= 0xff
+		require.NotPanics(t, func() { _, _ = parse(content, Options{}) }, "byte %d", at)
+	}
+}
