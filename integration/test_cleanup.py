@@ -1,5 +1,6 @@
 """Cleanup and the sweeper free what nothing uses, and nothing else."""
 
+import contextlib
 import time
 
 import lance
@@ -106,6 +107,8 @@ def test_the_timer_sweeps_expired_uploads_and_crashed_puts_but_not_a_running_one
         doomed.write_table(dedicated)
         eventually(lambda: data_files(root, "crashed"))
         crashing.kill()
+        with contextlib.suppress(pa.ArrowException, OSError):
+            doomed.close()
 
         eventually(lambda: not any((root.path / f"{name}.lance").exists() for name in ("crashed", "blob")))
         eventually(lambda: not (root.path / "expired.lance/data").exists())

@@ -69,9 +69,9 @@ def test_kill_9_loses_and_repeats_no_row(request, serve, store):
 def test_a_manifest_that_was_saved_counts_once_whatever_the_store_answers(serve, s3, s3_proxy, command):
     server = serve(root=s3.root(via=s3_proxy.address))
     server.client.put("d", plain(0))
-    for i, later in enumerate([None, Answer(500)], 1):
-        faults = itertools.chain([LoseReply()], itertools.repeat(later))
-        s3_proxy.fault = lambda request, faults=faults: next(faults) if creates_manifest(request) else None
+    for i, fault in enumerate([LoseReply(), LoseReply(500)], 1):
+        faults = iter([fault])
+        s3_proxy.fault = lambda request, faults=faults: next(faults, None) if creates_manifest(request) else None
         result = server.client.put("d", plain(i), **{key: f"{value}{i}" for key, value in command.items()})
         assert (result["version"], result["replayed"]) == (i + 1, False)
     assert ids_in(server, "d") == [0, 1, 2]

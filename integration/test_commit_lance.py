@@ -30,10 +30,20 @@ def test_an_append_keeps_all_that_the_table_had(server, client, name, storage_ve
 
     theirs = server.root.lance(name)
     assert (theirs.version, theirs.data_storage_version) == (version, storage_version)
-    assert (theirs.config()["team"], theirs.metadata, theirs.schema_metadata) == ("vision", {"owner": "etl"}, {"about": "labels"})
+    assert (theirs.config()["team"], theirs.metadata, theirs.schema_metadata) == (
+        "vision",
+        {"owner": "etl"},
+        {"about": "labels"},
+    )
     assert "ScalarIndexQuery" in theirs.scanner(filter="id >= 2").explain_plan()
-    lineage = theirs.to_table(filter="id >= 2", columns=["_rowid", "_row_created_at_version", "_row_last_updated_at_version"])
-    assert [tuple(row.values()) for row in lineage.to_pylist()] == [(2, 1, 1), (3, version, version), (4, version, version)]
+    lineage = theirs.to_table(
+        filter="id >= 2", columns=["_rowid", "_row_created_at_version", "_row_last_updated_at_version"]
+    )
+    assert [tuple(row.values()) for row in lineage.to_pylist()] == [
+        (2, 1, 1),
+        (3, version, version),
+        (4, version, version),
+    ]
     assert isinstance(theirs.read_transaction(version).operation, lance.LanceOperation.Append)
     assert (server.root.path / f"{name}.lance/_versions/{version}.manifest").exists()
     server.root.write(name, labelled(5), mode="append").optimize.compact_files()

@@ -48,7 +48,9 @@ class Reset:
 
 @dataclass(frozen=True)
 class LoseReply:
-    """Lets the store do the request, then drops the connection."""
+    """Lets the store do the request, then drops the connection, or answers with a status of its own."""
+
+    status: int | None = None
 
 
 @dataclass(frozen=True)
@@ -132,12 +134,14 @@ class Proxy:
                 await client[0].read()
                 return False
             case Answer(status):
-                client[1].write(f"HTTP/1.1 {status} Injected\r\nContent-Length: 0\r\n\r\n".encode())
+                client[1].write(_bare_answer(status))
                 return True
         head, body, closing = await self._forward(store, method, head + body)
         match fault:
-            case LoseReply():
+            case LoseReply(None):
                 return False
+            case LoseReply(int(status)):
+                head, body = _bare_answer(status), b""
             case Cut(after) if after < len(body):
                 body, closing = body[:after], True
         client[1].write(head + body)
@@ -159,6 +163,10 @@ class Proxy:
             return head, body, headers.get("connection", "").lower() == "close"
         finally:
             self._in_flight -= 1
+
+
+def _bare_answer(status: int) -> bytes:
+    return f"HTTP/1.1 {status} Injected\r\nContent-Length: 0\r\n\r\n".encode()
 
 
 async def _read_head(reader: asyncio.StreamReader) -> tuple[bytes, list[str], dict[str, str]]:
