@@ -108,12 +108,12 @@ func literalOf(ctx context.Context, value arrow.Array) (string, error) {
 func temporalLiteral(ticks int64, t arrow.DataType) string {
 	const clock = "15:04:05.999999999"
 	moment := timeAt(ticks, tickOf(t))
-	switch f := familyOf(t); {
-	case f == familyDate:
+	switch familyOf(t) {
+	case familyDate:
 		return moment.Format("DATE '2006-01-02'")
-	case f == familyTime:
+	case familyTime:
 		return "TIME '" + moment.Format(clock) + "'"
-	case f == familyDuration:
+	case familyDuration:
 		return fmt.Sprintf("INTERVAL '%d microseconds'", retick(ticks, tickOf(t), time.Microsecond))
 	}
 	name, text := "TIMESTAMP", moment.Format(time.DateOnly+" "+clock)
