@@ -132,7 +132,7 @@ var asInLance = map[string]string{
 	"TRY_CAST(ls AS INT) IS NULL": "2345", "i::DOUBLE > 0.5": "134",
 
 	"array_has(tags, 'a')": "01", "NOT array_has_any(tags, ['c'])": "0134", "NOT array_has_all(tags, ['a', 'b'])": "0345",
-	"tags[-1] = 'a'": "01", "array_length(tags) = 0": "3",
+	"tags[-1] = 'a'": "01", "array_length(tags) = 0": "3", "array_has_all(tags, [])": "012345",
 }
 
 // beyondLance are filters that Lance refuses, with their standard meaning.

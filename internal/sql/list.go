@@ -32,9 +32,11 @@ func (b *binder) listCall(e *callExpr) *node {
 	switch {
 	case !ok:
 		return b.failf(e.arguments[1].at(), "%s needs a list in brackets, such as ['a', 'b']", e.name)
+	case len(wanted.items) == 0 && e.name == "array_has_all":
+		return constantOf(at, boolType, true) // in Lance, even for a null list
 	case len(wanted.items) == 0:
 		return b.deriveStrict(at, boolType, func(f *frame, operands []arrow.Array) (arrow.Array, error) {
-			return mapRows(f, boolType, operands, func(int) (bool, error) { return e.name == "array_has_all", nil })
+			return mapRows(f, boolType, operands, func(int) (bool, error) { return false, nil })
 		}, list)
 	case e.name == "array_has_any":
 		return b.listHasAny(at, list, wanted.items)
