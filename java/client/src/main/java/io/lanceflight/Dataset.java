@@ -117,6 +117,11 @@ public final class Dataset {
     return version;
   }
 
+  /** Tells this version from the one of the same number in a dataset dropped and made again. */
+  public String snapshot() {
+    return (String) description().get("snapshot");
+  }
+
   public long countRows() {
     return (Long) description().get("rows");
   }
@@ -237,8 +242,7 @@ public final class Dataset {
   }
 
   private Map<String, Object> pinned(Map<String, Object> keys) {
-    return Json.with(
-        keys, "dataset", name, "version", version, "snapshot", description().get("snapshot"));
+    return Json.with(keys, "dataset", name, "version", version, "snapshot", snapshot());
   }
 
   @Override
