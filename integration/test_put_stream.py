@@ -1,15 +1,14 @@
 """A put as a stream: its modes, its retries, and what is left when it fails."""
 
-import json
-
 import pyarrow as pa
 import pytest
 from pyarrow import flight
 
-from harness import blob_table, noise, refused
+from harness import Client, blob_table, noise, refused
 from harness.access import token_of, write_tokens
 from harness.docs import examples
 from harness.judge import kinds, lance_payloads
+from harness.relay import Relay
 from harness.vitals import eventually
 
 TABLE = blob_table([b"inline", noise(70_000), noise(200_000)], dedicated=100_000)
@@ -48,15 +47,17 @@ def test_the_wrong_number_of_rows_keeps_nothing_and_frees_the_name(each_server, 
     assert not each_server.client.put(name, TABLE, upload="u", expect_rows=3)["replayed"]
 
 
-def test_a_put_whose_client_gives_up_leaves_no_file_or_folder(server, name):
-    folder = server.root.path / f"{name}.lance"
-    command = flight.FlightDescriptor.for_command(json.dumps({"dataset": name, "commit": True}))
-    writer, _ = server.client.flight.do_put(command, TABLE.schema, flight.FlightCallOptions(timeout=1.5))
-    writer.write_table(TABLE)
-    eventually(lambda: len(server.root.files(name)) == 3)
-    eventually(lambda: not folder.exists())
-    with pytest.raises(flight.FlightError):
-        writer.close()
+def test_a_put_whose_connection_dies_leaves_no_file_or_folder(server, name):
+    with Relay(server.flight_address) as relay:
+        client = Client(relay.location)
+        writer, _ = client.open_put(name, TABLE.schema, commit=True)
+        writer.write_table(TABLE)
+        eventually(lambda: len(server.root.files(name)) == 3)
+        relay.cut_up.append(0)
+        with pytest.raises(flight.FlightError), writer:
+            writer.write_table(TABLE)
+        client.close()
+    eventually(lambda: not (server.root.path / f"{name}.lance").exists())
 
 
 @pytest.mark.parametrize(
@@ -66,11 +67,12 @@ def test_a_put_whose_client_gives_up_leaves_no_file_or_folder(server, name):
         ("SCHEMA_MISMATCH", pa.schema([("id", pa.string())]), {}),
         ("BAD_REQUEST", TABLE.schema, {"mode": "merge", "on": "key"}),
         ("BAD_REQUEST", pa.schema([]), {}),
+        ("UPLOAD_MISMATCH", pa.schema([("id", pa.int64())]), {"upload": "first"}),
         ("UNSUPPORTED", TABLE.schema, {"data_storage_version": "2.1"}),
     ],
 )
 def test_a_hopeless_put_is_refused_before_its_first_batch(client, name, reason, schema, command):
-    client.put(name, TABLE)
+    client.put(name, TABLE, upload="first")
     with refused(reason):
         writer, results = client.open_put(name, schema, **command)
         with writer:

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/lance-flight/lance-flight/commit"
@@ -31,29 +32,35 @@ func (r *rewriter) rewrite(ctx context.Context, table *scan.Table, groups []frag
 	defer r.destination.Account.Release(stepMemory)
 	output := ingest.NewOutput(ctx, r.destination)
 	defer output.Close()
-	rewrites, schema, wrote := make([]commit.Rewrite, len(groups)), table.Manifest.Schema.Marshal(), false
+	rewrites, schema := make([]commit.Rewrite, len(groups)), table.Manifest.Schema.Marshal()
+	written := map[fingerprint][]lance.Fragment{}
 	for i, group := range groups {
 		described := slices.Clone(schema)
 		for _, old := range table.Manifest.Fragments[group.start:group.end] {
 			rewrites[i].Old, described = append(rewrites[i].Old, old.ID), old.Append(described)
 		}
 		key := fingerprint(sha256.Sum256(described))
-		if _, done := r.done[key]; !done {
+		fragments, done := r.done[key]
+		if !done {
 			if r.rounds >= maxRewriteRounds {
 				return nil, wire.Errorf(wire.CommitConflict, "other writers keep changing the fragments of %s that are being compacted", table)
 			}
-			fragments, err := rewriteGroup(ctx, output, table, group)
-			if err != nil {
+			var err error
+			if fragments, err = rewriteGroup(ctx, output, table, group); err != nil {
 				return nil, err
 			}
-			r.done[key], wrote = fragments, true
+			written[key] = fragments
 		}
-		rewrites[i].New = r.done[key]
+		rewrites[i].New = fragments
 	}
-	if wrote {
+	// A plan that fails may be tried again, and must not then find files that never became durable.
+	if err := output.Wait(); err != nil {
+		return nil, err
+	}
+	if maps.Copy(r.done, written); len(written) > 0 {
 		r.rounds++
 	}
-	return rewrites, output.Wait()
+	return rewrites, nil
 }
 
 // groupCopy copies the live rows of some fragments to one.
@@ -159,7 +166,7 @@ func (c *groupCopy) add(ctx context.Context, fragment *lance.Fragment, live []sc
 			}
 			n := min(int64(min(rows.End, sized.End)-rows.Start), stepRows-c.stepRows, (stepBytes-c.stepBytes)/perRow+1)
 			if len(c.step) == 0 || c.step[len(c.step)-1].fragment != fragment {
-				c.step = append(c.step, fragmentRows{fragment: fragment, fields: c.rows.Fields})
+				c.step = append(c.step, fragmentRows{fragment: fragment, fields: c.rows.Fields, blobs: copyBlobs})
 			}
 			last := &c.step[len(c.step)-1]
 			last.rows = append(last.rows, datafile.Rows{Start: rows.Start, End: rows.Start + uint64(n)})

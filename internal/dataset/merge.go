@@ -125,7 +125,7 @@ func (m *merge) writeFragments(ctx context.Context, table *scan.Table, schema *l
 	catalog := m.dataset.catalog
 	account := catalog.Budget.NewAccount()
 	defer account.Close()
-	memory := int64(mergeWorkers * mergeStepMemory)
+	memory := int64(min(mergeWorkers, len(table.Manifest.Fragments))) * stepMemory
 	for _, p := range m.patches {
 		memory += int64(p.rows) * keyMemory
 	}

@@ -15,11 +15,8 @@ import (
 	"github.com/lance-flight/lance-flight/internal/scan"
 )
 
-// A step takes up to mergeStepBytes of old values, and as much of new ones.
-const (
-	mergeStepBytes  = stepBytes / 2
-	mergeStepMemory = stepMemory
-)
+// mergeStepBytes is what a step takes of old values, and again of new ones.
+const mergeStepBytes = stepBytes / 2
 
 // The origins of a column file's values. Those of the patch's parts follow.
 const (

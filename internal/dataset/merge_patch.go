@@ -132,7 +132,7 @@ func eachKey(ctx context.Context, table *scan.Table, fragment *lance.Fragment, k
 
 // loadKeys builds the index, and refuses a key that is null or sent twice.
 func (p *patch) loadKeys(ctx context.Context, table *scan.Table) error {
-	p.index = make(map[ingest.Identity]uint64, min(p.rows, compactedRows))
+	index := make(map[ingest.Identity]uint64, min(p.rows, compactedRows))
 	for _, part := range p.parts {
 		err := eachKey(ctx, table, part.fragment, part.key, func(keys *convert.Column, first uint64) error {
 			for i := range keys.Len() {
@@ -141,10 +141,10 @@ func (p *patch) loadKeys(ctx context.Context, table *scan.Table) error {
 					return p.badKey(ctx, table, row, "matches no row")
 				}
 				identity := ingest.IdentityOf(keys.Bytes(i))
-				if earlier, taken := p.index[identity]; taken {
+				if earlier, taken := index[identity]; taken {
 					return p.badKey(ctx, table, row, fmt.Sprintf("was sent twice, first in row %d", earlier))
 				}
-				p.index[identity] = row
+				index[identity] = row
 			}
 			return nil
 		})
@@ -152,6 +152,7 @@ func (p *patch) loadKeys(ctx context.Context, table *scan.Table) error {
 			return err
 		}
 	}
+	p.index = index
 	return nil
 }
 

@@ -46,11 +46,16 @@ func (p planner) field(c *Column, sent arrow.Field) (filler, error) {
 			return nil, wire.Errorf(wire.SchemaMismatch, "column %q was sent as a blob (%s) but is %s in the dataset",
 				c.Path, storageOf(sent.Type), c.Field.Type)
 		}
-		if from, to := extensionName(sent), extensionName(c.Field); !c.Blob && from != "" && to != "" && from != to && !(isJSON(from) && isJSON(to)) {
+		if from, to := extensionName(sent), extensionName(c.Field); !c.Blob && !extensionsAgree(from, to) {
 			return nil, wire.Errorf(wire.SchemaMismatch, "column %q was sent as %s but is %s in the dataset", c.Path, from, to)
 		}
 	}
 	return p.values(c, sent.Type)
+}
+
+// extensionsAgree also lets an extension type stand for its storage type, and the reverse.
+func extensionsAgree(a, b string) bool {
+	return a == "" || b == "" || a == b || isJSON(a) && isJSON(b)
 }
 
 // values plans for a source that may have nulls.

@@ -35,7 +35,7 @@ func decimal(precision, scale int32) arrow.DataType {
 
 func parse(t *testing.T, kind arrow.DataType, values string) arrow.Array {
 	t.Helper()
-	parsed, _, err := array.FromJSON(memory.DefaultAllocator, kind, strings.NewReader(values), array.WithUseNumber())
+	parsed, _, err := array.FromJSON(memory.DefaultAllocator, kind, strings.NewReader(values))
 	require.NoError(t, err)
 	return parsed
 }
