@@ -49,7 +49,7 @@ def test_the_wrong_number_of_rows_keeps_nothing_and_frees_the_name(each_server, 
 
 def test_a_put_whose_connection_dies_leaves_no_file_or_folder(server, name):
     with Relay(server.flight_address) as relay:
-        client = Client(relay.location)
+        client = Client(f"grpc://{relay.address}")
         writer, _ = client.open_put(name, TABLE.schema, commit=True)
         writer.write_table(TABLE)
         eventually(lambda: len(server.root.files(name)) == 3)
