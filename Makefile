@@ -62,6 +62,9 @@ test-go: tools ## Run the Go tests with the race detector
 test-integration: tools ## Run the black-box tests of the built binary
 	$(PYTEST) integration --numprocesses 2 --dist loadfile
 
+bench: $(VENV_STAMP) .tools/bin/versitygw ## Measure speed beside pylance; BENCH_FLAGS=--help lists the options
+	$(VENV)/bin/python bench/run.py $(BENCH_FLAGS)
+
 clean: ## Remove the binary and the installed tools
 	rm -rf bin .tools
 

@@ -1,0 +1,85 @@
+"""Starts the contenders, each in a process of its own, on one root."""
+
+import contextlib
+import json
+import subprocess
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from measure import OURS
+
+from harness import REPO, Client, Root, Server
+from harness.s3 import S3
+from harness.server import clean_environment
+
+S3_DELAY_SECONDS = 0.025
+
+
+@dataclass
+class Peer:
+    name: str
+    location: str
+    pid: int
+
+    def connect(self) -> Any:
+        return Client(self.location)
+
+
+@dataclass
+class Arena:
+    root: Any
+    """As the contenders reach it."""
+    direct: Any
+    """The same root without the added delay, for setting up and checking."""
+    ours: Peer
+    wrapper: Peer
+    ceiling: Peer
+
+
+@contextlib.contextmanager
+def _python(script: Path, *arguments: str) -> Iterator[tuple[str, int]]:
+    """Runs a program that prints one line once it serves, and ends when its input does."""
+    environment = clean_environment({"LANCE_LOG": "error"})
+    command = [sys.executable, str(script), *arguments]
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment
+    ) as process:
+        assert process.stdout
+        yield process.stdout.readline().strip(), process.pid
+
+
+@contextlib.contextmanager
+def _arena(root: Any, direct: Any) -> Iterator[Arena]:
+    rivals = Path(__file__).with_name("rivals.py")
+    with (
+        Server(root) as server,
+        _python(rivals, root.lance_url, json.dumps(root.storage_options)) as (wrapper_port, wrapper_pid),
+        _python(rivals) as (ceiling_port, ceiling_pid),
+    ):
+        yield Arena(
+            root,
+            direct,
+            Peer(OURS, server.location, server.process.pid),
+            Peer("wrapper", f"grpc://127.0.0.1:{wrapper_port}", wrapper_pid),
+            Peer("ceiling", f"grpc://127.0.0.1:{ceiling_port}", ceiling_pid),
+        )
+
+
+def on_disk(folder: Path) -> contextlib.AbstractContextManager[Arena]:
+    root = Root.on_disk(folder)
+    return _arena(root, root)
+
+
+@contextlib.contextmanager
+def on_s3(folder: Path) -> Iterator[Arena]:
+    with (
+        S3(folder) as s3,
+        _python(REPO / "integration/harness/proxy.py", s3.address, str(S3_DELAY_SECONDS)) as (proxy, _),
+    ):
+        root = s3.root("bench", via=proxy)
+        root.storage_options = s3.storage_options(via=proxy)
+        with _arena(root, s3.root("bench")) as arena:
+            yield arena

@@ -1,0 +1,77 @@
+"""Random blob reads, and scans of ordinary columns."""
+
+import random
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from arena import Arena, Peer
+from measure import Contender, Rounds, Work
+from samples import BLOB_SCHEMA, FRAGMENTS, MIB, blob_batches, ordinary_columns, payload
+
+# Far past any processor cache. The server caches no payloads.
+DATASET_BYTES = 512 * MIB
+SCANNED_ROWS = 1_000_000
+
+
+def _warm(arena: Arena, name: str) -> None:
+    for path in arena.direct.files(name):
+        Path(path).read_bytes()
+
+
+def random_blobs(rounds: Rounds, arena: Arena, title: str, size: int, count: int, targets: dict[str, float]) -> Work:
+    name, rows = f"blobs-{size}", DATASET_BYTES // size
+    if not arena.direct.files(name):
+        batches = pa.RecordBatchReader.from_batches(BLOB_SCHEMA, blob_batches(rows, size))
+        arena.direct.write(name, batches, max_rows_per_file=rows // FRAGMENTS)
+    _warm(arena, name)
+    dataset = arena.root.lance(name)
+
+    def contender(
+        label: str, read: Callable[[list[int]], Any], unpack: Callable[[Any], Any], **process: int
+    ) -> Contender:
+        def check() -> None:
+            chosen = random.sample(range(rows), count) if label != "ceiling" else list(range(count))
+            assert unpack(read(chosen)) == [payload(row, size) for row in chosen], f"{label} gave wrong bytes"
+
+        return Contender(label, lambda: read(random.sample(range(rows), count)), check, **process)
+
+    def served(peer: Peer) -> Contender:
+        client = peer.connect()
+        return contender(
+            peer.name,
+            lambda chosen: client.read_blobs(name, "blob", indices=chosen),
+            lambda table: table["data"].to_pylist(),
+            pid=peer.pid,
+        )
+
+    library = contender(
+        "pylance", lambda chosen: dataset.read_blobs("blob", indices=chosen), lambda found: [data for _, data in found]
+    )
+    ceiling = [served(arena.ceiling)] if arena.root is arena.direct else []
+    work = Work(title, "blobs/s", count, count * size, targets)
+    return rounds.run(work, [served(arena.ours), served(arena.wrapper), library, *ceiling])
+
+
+def scan(rounds: Rounds, arena: Arena, title: str, columns: list[str], targets: dict[str, float]) -> Work:
+    name = "columns"
+    if not arena.direct.files(name):
+        arena.direct.write(name, ordinary_columns(SCANNED_ROWS), max_rows_per_file=SCANNED_ROWS // FRAGMENTS)
+    _warm(arena, name)
+    dataset = arena.root.lance(name)
+    expected = dataset.to_table(columns=columns)
+
+    def contender(label: str, read: Callable[[], Any], **process: int) -> Contender:
+        def check() -> None:
+            assert read().equals(expected), f"{label} gave wrong values"
+
+        return Contender(label, read, check, **process)
+
+    def served(peer: Peer) -> Contender:
+        client = peer.connect()
+        return contender(peer.name, lambda: client.scan(name, columns=columns), pid=peer.pid)
+
+    library = contender("pylance", lambda: dataset.to_table(columns=columns))
+    work = Work(title, "million rows/s", SCANNED_ROWS / 1e6, expected.nbytes, targets)
+    return rounds.run(work, [served(arena.ours), served(arena.wrapper), library])

@@ -1,0 +1,94 @@
+"""Measures lance-flight beside a pyarrow.flight wrapper of pylance, pylance itself, and Arrow's own C++ server."""
+
+import argparse
+import os
+import re
+import sys
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+REPO = Path(__file__).resolve().parents[1]
+sys.path.insert(0, str(REPO / "integration"))
+os.environ.setdefault("LANCE_LOG", "error")
+
+import arena  # noqa: E402
+import growth  # noqa: E402
+import report  # noqa: E402
+from measure import Rounds, Work  # noqa: E402
+from reads import random_blobs, scan  # noqa: E402
+from samples import KIB, MIB  # noqa: E402
+from writes import appends, put  # noqa: E402
+
+RESULTS_HEADING = "## Results\n\n"
+GROWTH = "growth"
+
+Plan = dict[str, tuple[Callable[..., Work], dict[str, float]]]
+
+ON_DISK: Plan = {
+    "One random 16 KiB blob per call": (partial(random_blobs, size=16 * KIB, count=1), {"wrapper": 3, "ceiling": 0.9}),
+    "256 random 16 KiB blobs": (
+        partial(random_blobs, size=16 * KIB, count=256),
+        {"wrapper": 3.5, "pylance": 1.5, "ceiling": 0.5},
+    ),
+    "256 random 128 KiB blobs": (
+        partial(random_blobs, size=128 * KIB, count=256),
+        {"wrapper": 2, "pylance": 1, "ceiling": 0.75},
+    ),
+    "16 random 8 MiB blobs": (
+        partial(random_blobs, size=8 * MIB, count=16),
+        {"wrapper": 2, "pylance": 1.2, "ceiling": 0.75},
+    ),
+    "Scan integers, strings and embeddings": (
+        partial(scan, columns=["id", "count", "path", "embedding"]),
+        {"wrapper": 0.7},
+    ),
+    "Scan integers and strings": (partial(scan, columns=["id", "count", "path"]), {"wrapper": 0.7}),
+    "Put, commit and sync 16 KiB blobs": (partial(put, size=16 * KIB), {"wrapper": 1.3}),
+    "Put, commit and sync 128 KiB blobs": (partial(put, size=128 * KIB), {"wrapper": 1.3}),
+    "Put, commit and sync 8 MiB blobs": (partial(put, size=8 * MIB), {"wrapper": 1.3}),
+    "16 writers appending a row each time": (partial(appends, each=10), {"wrapper": 1.5, "pylance": 3}),
+}
+ON_S3: Plan = {
+    "256 random 16 KiB blobs, S3 + 25 ms": (
+        partial(random_blobs, size=16 * KIB, count=256),
+        {"wrapper": 1.3, "pylance": 1},
+    ),
+    "16 writers appending, S3 + 25 ms": (partial(appends, each=1), {"wrapper": 5, "pylance": 10}),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("only", nargs="?", default="", help=f"a pattern for the titles to run, or {GROWTH!r}")
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--seconds", type=float, default=0.4, help="the least time for each contender in each round")
+    parser.add_argument("--publish", action="store_true", help="write the results and the chart into docs/")
+    options = parser.parse_args()
+    if options.rounds < 2 or (options.publish and options.only):
+        parser.error("a spread needs two rounds, and only a whole run is published")
+
+    rounds, works, growths = Rounds(options.rounds, options.seconds), list[Work](), list[growth.Growth]()
+    for place, plan in ((arena.on_disk, ON_DISK), (arena.on_s3, ON_S3)):
+        chosen = {title: entry for title, entry in plan.items() if re.search(options.only, title)}
+        if not chosen:
+            continue
+        with tempfile.TemporaryDirectory() as folder, place(Path(folder)) as running:
+            for title, (measure, targets) in chosen.items():
+                works.append(measure(rounds, running, title, targets=targets))
+                print(*report.rate_row(works[-1]), sep=" | ", file=sys.stderr)
+    if re.search(options.only, GROWTH):
+        with tempfile.TemporaryDirectory() as folder, arena.on_disk(Path(folder)) as disk:
+            growths = list(growth.measure(disk))
+
+    results = report.markdown(works, growths)
+    print(results)
+    if options.publish:
+        page = REPO / "docs/performance.md"
+        page.write_text(page.read_text().partition(RESULTS_HEADING)[0] + RESULTS_HEADING + results)
+        (REPO / "docs/images/performance.svg").write_text(report.chart(works))
+
+
+if __name__ == "__main__":
+    main()
