@@ -88,7 +88,7 @@ func (s *Service) explain(ctx context.Context, caller auth.Caller, body []byte) 
 }
 
 func (s *Service) serverInfo(context.Context, auth.Caller, *struct{}) (*wire.ServerInfo, error) {
-	info := &wire.ServerInfo{Name: "lance-flight", Version: "(devel)", Limits: map[string]int64{
+	info := &wire.ServerInfo{Name: "lance-flight", Version: Version(), Limits: map[string]int64{
 		"max_message_bytes": wire.MaxMessageBytes, "max_request_bytes": wire.MaxRequestBytes,
 		"max_selector_rows": wire.MaxSelectorRows, "max_filter_bytes": wire.MaxFilterBytes,
 		"max_filter_depth": wire.MaxFilterDepth, "max_nesting": wire.MaxNesting, "max_columns": wire.MaxColumns,
@@ -102,8 +102,13 @@ func (s *Service) serverInfo(context.Context, auth.Caller, *struct{}) (*wire.Ser
 	if s.minter != nil {
 		info.HTTPURL = s.minter.publicURL
 	}
-	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" {
-		info.Version = build.Main.Version
-	}
 	return info, nil
+}
+
+// Version is the version of the module that this program was built from.
+func Version() string {
+	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" {
+		return build.Main.Version
+	}
+	return "(devel)"
 }

@@ -32,8 +32,8 @@ def test_every_limit_is_listed_and_documented(limits):
     for name, value in limits.items():
         row = re.search(rf"^\| `{name}` \| ([^|]+) \|", page, re.MULTILINE)
         assert row, f"{name} is not in the table of limits"
-        if name.startswith("max_"):
-            assert row[1] in (f"{value:,}", f"{value / MIB:g} MiB"), name
+        if row[1][0].isdigit():
+            assert row[1] in (f"{value:,}", f"{value / 1024:g} KiB", f"{value / MIB:g} MiB"), name
 
 
 def test_a_ticket_may_list_a_million_ids(client, name):

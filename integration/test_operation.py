@@ -91,6 +91,11 @@ def test_the_help_gives_the_documented_defaults():
         assert re.search(rf'--{flag} .*\(default "?{re.escape(default)}', text)
 
 
+def test_the_command_and_the_server_give_one_version(client):
+    text = subprocess.run([binary(), "--version"], check=True, capture_output=True, text=True).stdout
+    assert text.split()[-1] == client.action("server_info")["version"]
+
+
 def test_generic_clients_can_list_describe_and_read(serve):
     client = serve().client
     for dataset in ("b", "a/one", "a/two"):

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lance-flight/lance-flight/actions"
 	"github.com/lance-flight/lance-flight/internal/auth"
 )
 
@@ -27,6 +28,7 @@ func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "lance-flight",
 		Short:         "An Arrow Flight service for Lance datasets of images, audio, video and other blobs",
+		Version:       actions.Version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}

@@ -44,7 +44,7 @@ func seedStreams(t testing.TB) (streams [][]rawMessage) {
 
 func FuzzReader(f *testing.F) {
 	for _, messages := range seedStreams(f) {
-		m := append(messages, make([]rawMessage, 4)...)
+		m := slices.Concat(messages, make([]rawMessage, 4))
 		f.Add(m[0].header, m[1].header, m[1].body, m[2].header, m[2].body, m[3].header, m[3].body)
 	}
 	f.Fuzz(func(t *testing.T, schema, header1, body1, header2, body2, header3, body3 []byte) {

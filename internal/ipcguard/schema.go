@@ -118,7 +118,7 @@ func (d *schemaDecoder) encode(c *column, encoding table) error {
 	if holdsDictionary(c.children) {
 		return c.unsupported("a dictionary inside a dictionary")
 	}
-	var indexType arrow.DataType = arrow.PrimitiveTypes.Int32
+	indexType := arrow.PrimitiveTypes.Int32
 	if encoding.has(encodingIndexType) {
 		if indexType = integerType(encoding.table(encodingIndexType)); indexType == nil {
 			return c.fault("its dictionary's index type is invalid")

@@ -2,7 +2,9 @@ package server
 
 import (
 	"context"
+	"encoding/json"
 	"io"
+	"maps"
 	"strings"
 	"testing"
 
@@ -45,41 +47,72 @@ var seedRequests = map[string][]string{
 	"verify":         {`{"dataset":"a","deep":true}`},
 }
 
-// FuzzRequests sends any JSON to a dataset in memory. A refusal needs a reason, and no budget may stay held.
 func FuzzRequests(f *testing.F) {
 	for verb, bodies := range seedRequests {
 		for _, body := range bodies {
 			f.Add(verb, []byte(body))
 		}
 	}
+	f.Fuzz(requireAnswered)
+}
+
+// Random bytes seldom stay JSON, so this gives every key the values that arithmetic and paths go wrong on.
+func TestEveryKeyTakesExtremeValues(t *testing.T) {
+	const most, mostSigned = "18446744073709551615", "9223372036854775807"
+	numbers := []string{"0", "4294967296", mostSigned, most, "-1"}
+	texts := []string{`""`, `"../b"`, `"b.data"`, `"id"`, `"\u0000"`}
+	lists := []string{`[]`, `[null]`, `["b", "b"]`, "[" + most + ", " + mostSigned + "]", "[[" + most + ", 2], [1, " + mostSigned + "]]"}
+	for verb, bodies := range seedRequests {
+		for _, body := range bodies {
+			var request map[string]json.RawMessage
+			require.NoError(t, json.Unmarshal([]byte(body), &request))
+			for key, usual := range request {
+				values, known := map[byte][]string{'"': texts, '[': lists, '{': {`{"id": ""}`, `{"b": "id"}`}}[usual[0]]
+				if !known {
+					values = numbers
+				}
+				if key == "op" || key == "dataset" || usual[0] == 't' || usual[0] == 'f' {
+					values = []string{"null"}
+				}
+				for _, value := range values {
+					changed := maps.Clone(request)
+					changed[key] = json.RawMessage(value)
+					encoded, err := json.Marshal(changed)
+					require.NoError(t, err)
+					requireAnswered(t, verb, encoded)
+				}
+			}
+		}
+	}
+}
+
+// requireAnswered sends a request to a new dataset in memory. A refusal needs a reason, and no budget may stay held.
+func requireAnswered(t *testing.T, verb string, body []byte) {
 	rows, _, err := array.RecordFromJSON(memory.DefaultAllocator, arrow.NewSchema([]arrow.Field{
 		{Name: "id", Type: arrow.PrimitiveTypes.Int64},
 		{Name: "b", Type: arrow.BinaryTypes.Binary, Nullable: true},
 		{Name: "tags", Type: arrow.ListOf(arrow.BinaryTypes.String), Nullable: true},
 	}, nil), strings.NewReader(`[{"id": 1, "b": "YWJj", "tags": ["x"]}, {"id": 2}, {"id": 3, "b": "ZGVmZw=="}]`))
-	require.NoError(f, err)
+	require.NoError(t, err)
+	s := &Server{config: Config{MemoryLimit: 1 << 30, PublicURL: "http://127.0.0.1"}.withDefaults(), metrics: prometheus.NewRegistry()}
+	defer s.close()
+	core, err := s.openService(t.Context())
+	require.NoError(t, err)
+	require.NoError(t, put(t.Context(), core.service, []byte(`{"dataset":"a","blob_columns":["b"],"commit":true}`), rows))
+	require.NoError(t, put(t.Context(), core.service, []byte(`{"dataset":"a","upload":"u"}`), rows))
 
-	f.Fuzz(func(t *testing.T, verb string, body []byte) {
-		s := &Server{config: Config{MemoryLimit: 1 << 30, PublicURL: "http://127.0.0.1"}.withDefaults(), metrics: prometheus.NewRegistry()}
-		defer s.close()
-		core, err := s.openService(t.Context())
-		require.NoError(t, err)
-		require.NoError(t, put(t.Context(), core.service, []byte(`{"dataset":"a","blob_columns":["b"],"commit":true}`), rows))
-		require.NoError(t, put(t.Context(), core.service, []byte(`{"dataset":"a","upload":"u"}`), rows))
-
-		switch verb {
-		case "read":
-			err = read(t.Context(), core.service, body)
-		case "put":
-			err = put(t.Context(), core.service, body, rows)
-		default:
-			_, err = core.service.Do(t.Context(), auth.Anyone(), verb, body)
-		}
-		if err != nil {
-			require.NotContains(t, []wire.Reason{wire.Internal, wire.Corrupt}, wire.Classify(err).Reason, "%v", err)
-		}
-		require.Zero(t, core.budget.Used())
-	})
+	switch verb {
+	case "read":
+		err = read(t.Context(), core.service, body)
+	case "put":
+		err = put(t.Context(), core.service, body, rows)
+	default:
+		_, err = core.service.Do(t.Context(), auth.Anyone(), verb, body)
+	}
+	if err != nil {
+		require.NotContains(t, []wire.Reason{wire.Internal, wire.Corrupt}, wire.Classify(err).Reason, "%s %s: %v", verb, body, err)
+	}
+	require.Zero(t, core.budget.Used(), "%s %s", verb, body)
 }
 
 func put(ctx context.Context, service *actions.Service, body []byte, rows arrow.RecordBatch) error {
