@@ -49,6 +49,9 @@ func (l *Log) newBuilder(head *Snapshot) *builder {
 	}
 	b.next.WriterLibrary, b.next.WriterVersion = writerLibrary, writerVersion
 	b.next.Timestamp, b.next.TransactionFile = l.now(), b.transaction.FileName()
+	if l.store.IsRemote() {
+		b.next.TransactionFile = ownTransactionPrefix + b.next.TransactionFile
+	}
 	b.id = snapshotID(b.next)
 	maps.DeleteFunc(b.next.TableMetadata, func(key, value string) bool {
 		return key == vacantKey || strings.HasPrefix(key, receiptPrefix) && l.registry.copied.isCopied(value)

@@ -169,6 +169,12 @@ func (l *Log) vet(ctx context.Context, pending []*proposal) (head *Snapshot, ref
 			return nil
 		},
 		func() error {
+			if guess != nil {
+				l.shrug("look for Lance's writers", l.watchForLance(ctx, guess.run))
+			}
+			return nil
+		},
+		func() error {
 			if bets {
 				return checkAll(guess)
 			}
