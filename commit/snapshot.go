@@ -76,9 +76,6 @@ func (s *Snapshot) exists() bool {
 	return !marked || vacantAt != strconv.FormatUint(s.version(), 10)
 }
 
-// ManifestSize returns the size of the manifest's file.
-func (s *Snapshot) ManifestSize() int64 { return s.file.size }
-
 // Rows returns the count of live rows that the manifest records.
 func (s *Snapshot) Rows() uint64 { return s.RowsBefore(len(s.Manifest.Fragments)) }
 
