@@ -47,6 +47,7 @@ def test_parquet_keeps_its_types(cli, server, name, tmp_path):
             "path": pa.array(list(IMAGES)).dictionary_encode(),
             "emb": pa.array([[1, 2], [3, 4]], pa.list_(pa.float32(), 2)),
             "taken": pa.array([1, None], pa.timestamp("ms", "UTC")),
+            "unused": [None, None],
             "box": [{"w": 1, "tags": ["x"]}, None],
         }
     )

@@ -53,7 +53,8 @@ def release(tmp_path_factory):
 def test_another_module_runs_the_docs_of_the_client(release, serve, tmp_path):
     (version, env), server = release, serve()
     simple, distributed = (code.encode() for code in examples("docs/go-client.md", "go", server))
-    module = f"module example.com/app\n\nrequire {MODULE} {version}\n".encode()
+    language = output_of("go", "list", "-m", "-f", "{{.GoVersion}}", cwd=REPO)
+    module = f"module example.com/app\ngo {language}require {MODULE} {version}\n".encode()
     app = write_files(
         tmp_path / "app", {"go.mod": module, "simple/main.go": simple, "distributed/main.go": distributed}
     )

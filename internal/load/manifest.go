@@ -128,8 +128,13 @@ func (p *Plan) addManifest(ctx context.Context, m manifest, keys map[string]stri
 	for _, batch := range m.Batches {
 		s := &sheet{source: m.source, rows: int(batch.NumRows())}
 		for i, field := range m.Schema.Fields() {
+			values := batch.Column(i)
+			// No dataset takes a new column without a type. As in a CSV file, one that is all empty is text.
+			if field.Type.ID() == arrow.NULL && p.Adds(field.Name) {
+				field.Type, values = arrow.BinaryTypes.String, array.MakeArrayOfNull(heap, arrow.BinaryTypes.String, s.rows)
+			}
 			if links[field.Name] != field.Name {
-				s.columns = append(s.columns, sheetColumn{field: field, values: batch.Column(i)})
+				s.columns = append(s.columns, sheetColumn{field: field, values: values})
 			}
 		}
 		for i, name := range names {
