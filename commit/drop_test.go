@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lance-flight/lance-flight/blobstore"
+	"github.com/lance-flight/lance-flight/internal/lance"
 	"github.com/lance-flight/lance-flight/internal/storetest"
 	"github.com/lance-flight/lance-flight/wire"
 )
@@ -77,4 +78,17 @@ func TestAnInterruptedDropLeavesTheDatasetWholeOrGone(t *testing.T) {
 			requireReason(t, wire.VersionNotFound, failure(r.Tagged(t.Context(), "t")))
 		}
 	}
+}
+
+func TestAPutThatLostItsFirstSidecarToADropFails(t *testing.T) {
+	w := inMemory(t)
+	r := w.replica()
+	draft, upload := r.write("", wire.Create, 1)
+	for id := range lance.BlobID(4 * sampledSidecars) {
+		upload.Files = append(upload.Files, lance.SidecarPath(dataPaths(upload.Fragments)[0], id+1))
+	}
+	for _, path := range upload.Files[1:] {
+		require.NoError(t, w.store.Put(t.Context(), r.Key(path), nil))
+	}
+	requireReason(t, wire.UploadAborted, failure(r.Publish(t.Context(), draft, upload)))
 }

@@ -32,7 +32,7 @@ type Upload struct {
 	Rows, BlobBytes uint64
 	// Read is the snapshot that the put saw, or nil if there was no dataset. It is not kept once the upload is staged.
 	Read *Snapshot
-	// Files are the paths of what the put wrote, relative to the dataset.
+	// Files are the paths of what the put wrote, relative to the dataset, in the order written.
 	Files []string
 }
 
@@ -75,11 +75,9 @@ func (l *Log) newStaged(upload *Upload) *staged {
 	s := &staged{
 		summary: summary{newID(), upload.Mode, upload.SentSchema, upload.Rows, len(upload.Fragments), upload.BlobBytes},
 		Created: l.now(), On: upload.On, Bases: upload.Bases, upload: upload,
-		Files: slices.Concat(upload.Files, dataPaths(upload.Fragments)),
+		Files: withoutRepeats(slices.Concat(upload.Files, dataPaths(upload.Fragments))),
 	}
 	s.Name, s.Expires = cmp.Or(upload.Name, s.ID), s.Created.Add(l.registry.config.UploadTTL)
-	slices.Sort(s.Files)
-	s.Files = slices.Compact(s.Files)
 	if upload.Read != nil {
 		s.Read = origin{upload.Read.version(), upload.Read.ID}
 	}
@@ -168,7 +166,7 @@ func dataPaths(fragments []lance.Fragment) []string {
 	return paths
 }
 
-// sampledSidecars bounds the sidecars of one upload that are looked for. Whatever deletes them deletes them all.
+// sampledSidecars bounds the sidecars of one upload that are looked for. Whatever deletes any deletes the oldest.
 const sampledSidecars = 16
 
 // sampleFiles returns the files whose presence shows that the upload is whole.
