@@ -16,7 +16,7 @@ const firstReadAhead = 64 << 10
 // BlobFile is one blob at one version, fetched as it is read. It holds nothing open, so it needs no closing. Only the
 // methods that move the cursor (Read, Seek, WriteTo) are unsafe for concurrent use.
 type BlobFile struct {
-	ctx     context.Context //nolint:containedctx // The io interfaces have nowhere else to take it from.
+	ctx     context.Context // The io interfaces have nowhere else to take it from.
 	dataset *Dataset
 	column  string
 	address uint64

@@ -89,7 +89,7 @@ func (p *patience) wait(ctx context.Context, err error) error {
 		return err
 	}
 	p.delay = min(max(2*p.delay, firstDelay), longestDelay)
-	pause := min(p.delay/2+rand.N(p.delay/2), limit-p.waited) //nolint:gosec // Jitter is no secret.
+	pause := min(p.delay/2+rand.N(p.delay/2), limit-p.waited)
 	p.waited += pause
 	select {
 	case <-ctx.Done():

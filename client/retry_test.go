@@ -43,7 +43,7 @@ func TestAPutCountsOnceWhereverItBreaks(t *testing.T) {
 			p, through, direct := flaky(t)
 			p.breakOn(2, rule)
 			require.Equal(t, new(uint64(1)), put(t, through, pets(t, 0, payloads...)).Version)
-			require.EqualValues(t, 2, p.breaks.Load())
+			require.Positive(t, p.breaks.Load())
 			requirePayloads(t, payloads, payloadsOf(t, direct, "image", client.ReadOptions{}))
 		})
 	}

@@ -120,7 +120,7 @@ func (c *connection) open(server, token string) (*client.Client, error) {
 
 // call is one run of a client command.
 type call struct {
-	ctx context.Context //nolint:containedctx // A call lives as long as its context.
+	ctx context.Context
 	output
 	connection *connection
 	client     *client.Client

@@ -65,7 +65,7 @@ func (f *folder) open() (err error) {
 	if f.root != nil {
 		return nil
 	}
-	if err = os.MkdirAll(f.path, 0o777); err == nil { //nolint:gosec // The user's umask decides, as for any download.
+	if err = os.MkdirAll(f.path, 0o777); err == nil {
 		f.root, err = os.OpenRoot(f.path)
 	}
 	f.counters = map[string]int{}
