@@ -163,7 +163,9 @@ class History:
     def some_column(self):
         paths = self.dataset.schema.names[3:]
         for path, field in struct_paths(self.dataset.schema):
-            paths += [f"{path}.{child.name}" for child in field.type if field.type.num_fields > 1]
+            # Lance misreads a packed struct that has lost a child, so it could not judge those.
+            if field.type.num_fields > 1 and PACKED not in (field.metadata or {}):
+                paths += [f"{path}.{child.name}" for child in field.type]
         return self.make.random.choice(paths)
 
     def drop(self):
