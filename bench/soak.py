@@ -34,11 +34,6 @@ ROWS_KEPT = 1000
 NOISE = random.Random(0).randbytes(8 * MIB)
 # Null, empty, inline, packed and dedicated. The count is prime, so that puts differ.
 SIZES = [None, 0, *[300, 16_000] * 10, *[100_000] * 12, 900_000, 900_000, 5 * MIB]
-GAUGES = {
-    "resident MiB": ("process_resident_memory_bytes", MIB),
-    "goroutines": ("go_goroutines", 1),
-    "descriptors": ("process_open_fds", 1),
-}
 
 
 def payload(row_id: int) -> bytes | None:
@@ -135,6 +130,7 @@ class Load:
                     self.counts[work.__name__] += 1
         finally:
             stop.set()
+            client.close()
 
     def check_everything(self, client: Client) -> None:
         rows = client.scan(DATASET, blobs="bytes")
@@ -145,32 +141,36 @@ class Load:
         self.server.root.lance(DATASET).validate()
 
 
-def run(load: Load, seconds: float, pace: float) -> dict[str, list[float]]:
-    """Runs the load, and returns each gauge's samples."""
+def run(load: Load, seconds: float, pace: float) -> list[float]:
+    """Runs the load, and returns the server's resident MiB at each second."""
     pauses = [(load.append, 0.5)] * 3 + [(load.take, 0.2)] * 3
     pauses += [(load.take_chunks, 1), (load.follow_link, 0.5), (load.hang_up, 2), (load.stall, 5), (load.upkeep, 20)]
-    samples: dict[str, list[float]] = {name: [] for name in GAUGES}
+    resident = []
     stop, deadline = threading.Event(), time.monotonic() + seconds
     load.append(load.server.client)
     with ThreadPoolExecutor(len(pauses)) as pool:
         workers = [pool.submit(load.repeat, work, pause / pace, stop) for work, pause in pauses]
         try:
             while time.monotonic() < deadline and not stop.wait(1):
-                for name, (series, unit) in GAUGES.items():
-                    samples[name].append(metric(load.server, series) / unit)
+                resident.append(metric(load.server, "process_resident_memory_bytes") / MIB)
         finally:
             stop.set()
         for worker in workers:
             worker.result()
-    return samples
+    return resident
 
 
-def is_flat(name: str, samples: list[float]) -> bool:
+def is_flat(resident: list[float]) -> bool:
     """Compares the last quarter with the second, since caches fill during the first."""
-    length = len(samples) // 4
-    quarters = [statistics.median(samples[i * length : (i + 1) * length]) for i in range(4)]
-    print(f"{name}, median by quarter: {', '.join(f'{value:.0f}' for value in quarters)}")
-    return quarters[3] <= 1.2 * quarters[1] + 10
+    length = len(resident) // 4
+    quarters = [statistics.median(resident[i * length : (i + 1) * length]) for i in range(4)]
+    print(f"resident MiB, median by quarter: {', '.join(f'{value:.0f}' for value in quarters)}")
+    return quarters[3] <= 1.2 * quarters[1]
+
+
+def handles(server: Server) -> tuple[float, float]:
+    """Under load these follow the calls in flight and the files lately read, so only counts at rest show a leak."""
+    return metric(server, "go_goroutines"), metric(server, "process_open_fds")
 
 
 def main() -> int:
@@ -182,19 +182,21 @@ def main() -> int:
     flags = ["--memory-limit", MEMORY_LIMIT, "--stall-timeout", f"{STALL_SECONDS}s"]
     with tempfile.TemporaryDirectory() as root, Server(root, *flags) as server:
         load = Load(server)
-        samples = run(load, options.seconds, options.pace)
+        server.client.action("server_info")
+        at_start = handles(server)
+        resident = run(load, options.seconds, options.pace)
         load.check_everything(server.client)
-        eventually(lambda: is_idle(server))
+        eventually(lambda: is_idle(server) and all(a <= b + 2 for a, b in zip(handles(server), at_start, strict=True)))
+        print(f"goroutines and descriptors at rest: {at_start} before, {handles(server)} after")
         peak = peak_resident_bytes(server)
 
     for name, count in sorted(load.counts.items()):
         print(f"{name}: {count:,}")
     print(f"peak resident MiB: {peak // MIB}")
-    growing = [name for name, series in samples.items() if not is_flat(name, series)]
     faults = (
         load.counts["wrong values"] + load.counts["lost or repeated rows"] + load.counts["problems that verify found"]
     )
-    passed = not growing and not faults and peak <= 1.25 * MEMORY_LIMIT
+    passed = is_flat(resident) and not faults and peak <= 1.25 * MEMORY_LIMIT
     print("passed" if passed else "FAILED")
     return 0 if passed else 1
 

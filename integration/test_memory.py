@@ -56,7 +56,7 @@ def settle(server, name):
 
 @pytest.mark.parametrize("batch_bytes", [MIB, 16 * MIB])
 def test_stalled_readers_do_not_starve_a_small_read(limited, batch_bytes):
-    server = limited()
+    server = limited("--stall-timeout", "1h")
     readers = [server.connect().get(**ENDLESS, batch_bytes=batch_bytes) for _ in range(64)]
     settle(server, "lance_flight_sent_bytes_total")
     assert server.client.payloads("media", "blob", indices=[8, 3]) == [b"small", PAYLOADS[3]]
@@ -106,7 +106,7 @@ def test_one_tiny_batch_may_ingest_many_large_files(limited, external):
 
 
 def test_stalled_streams_time_out(limited):
-    server = limited("--stall-timeout", "1s")
+    server = limited("--stall-timeout", "2s")
     reader = server.client.get(**ENDLESS)
     table = blob_table(PAYLOADS)
     writer, results = server.client.open_put("abandoned", table.schema, commit=True)
