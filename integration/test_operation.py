@@ -192,13 +192,12 @@ def test_keepalive_pings_do_not_cut_a_silent_call(server, name):
 
     def slowly():
         yield raw.command(dataset=name) + raw.data(*schema)
-        time.sleep(1.5)  # The silence is the test: gRPC's default policy hangs up at the third ping.
+        time.sleep(5)  # The client pings once a second at most, and gRPC's default policy hangs up at the fourth.
         yield raw.data(*batch)
 
     eager = [
         ("grpc.keepalive_time_ms", 100),
         ("grpc.http2.max_pings_without_data", 0),
-        ("grpc.http2.min_time_between_pings_ms", 100),
     ]
     with raw.channel(server, *eager) as connection:
         (result,) = connection.stream_stream(raw.SERVICE + "DoPut")(slowly())
