@@ -28,6 +28,15 @@ func (l *Log) Abort(ctx context.Context, names []string) (*wire.AbortResult, err
 	}
 	ctx, cancel := detach(ctx)
 	defer cancel()
+	result := &wire.AbortResult{Aborted: []string{}, Committed: map[string]uint64{}}
+	for i := len(names) - 1; i >= 0; i-- {
+		if version, err := l.versionInName(ctx, names[i]); err != nil {
+			return nil, err
+		} else if version > 0 {
+			result.Committed[names[i]] = version
+			names, keys = slices.Delete(names, i, i+1), slices.Delete(keys, i, i+1)
+		}
+	}
 	fates, err := l.abort(ctx, abortion{keys: keys})
 	if err != nil {
 		return nil, err
@@ -42,7 +51,6 @@ func (l *Log) Abort(ctx context.Context, names []string) (*wire.AbortResult, err
 	if err != nil {
 		return nil, err
 	}
-	result := &wire.AbortResult{Aborted: []string{}, Committed: map[string]uint64{}}
 	for i, f := range fates {
 		if f.is(committed) {
 			result.Committed[names[i]] = f.Version

@@ -24,6 +24,9 @@ func (l *Log) Commit(ctx context.Context, asked wire.CommitRequest) (*wire.Commi
 	if err := cmp.Or(asked.Mode, wire.Append).Check(); err != nil {
 		return nil, err
 	}
+	if err := l.refuseGivenNames(ctx, asked.Uploads...); err != nil {
+		return nil, l.counted(err)
+	}
 	made, fates, err := l.commit(ctx, asked, keys)
 	if made != nil {
 		return made, nil

@@ -13,6 +13,9 @@ import (
 // Lookup reports whether a name is staged or committed, in which case a put of it is a retry that need write nothing.
 // It refuses a name that was aborted, or sent with another schema. Stage and Publish decide for themselves in any case.
 func (l *Log) Lookup(ctx context.Context, name, sentSchema string) (bool, error) {
+	if err := l.refuseGivenNames(ctx, name); err != nil {
+		return false, l.counted(err)
+	}
 	key := keyOf(name)
 	var fates []*fate
 	var held *staged
@@ -245,7 +248,9 @@ func (r *request) publishOnce(ctx context.Context) (*wire.PutResult, error) {
 		return nil, err
 	}
 	r.log.registry.metrics.uploads.WithLabelValues(committed).Inc()
-	return r.committedResult(made), nil
+	result := r.committedResult(made)
+	result.Upload = nameAfterCommit(r.uploads[0], made)
+	return result, nil
 }
 
 func (r *request) publishClaimed(ctx context.Context) (*wire.PutResult, error) {

@@ -26,6 +26,23 @@ def test_uploads_become_visible_together_in_the_order_given(each_server, name):
     assert client.action("list_uploads", name) == {"uploads": []}
 
 
+def test_the_name_given_to_a_committed_put_is_known_as_committed(client, name):
+    given = client.put(name, rows(0))["upload"]
+    client.put(name, rows(1))
+    client.action("cleanup", name, older_than_seconds=0)
+    assert client.action("abort", name, uploads=[given]) == {"aborted": [], "committed": {given: 1}}
+    assert client.action("abort", name, uploads=["a", given, "b"]) == {"aborted": ["a", "b"], "committed": {given: 1}}
+    with refused("COMMIT_CONFLICT", given):
+        client.action("commit", name, uploads=[given])
+    with refused("COMMIT_CONFLICT", given):
+        client.put(name, rows(0), upload=given)
+    assert client.scan(name).num_rows == 2
+
+    client.action("drop", name)
+    client.put(name, rows(0))
+    assert client.put(name, rows(1), upload=given)["replayed"] is False
+
+
 def test_a_replay_is_recognised_whatever_happened_since(serve):
     first = serve()
     first.client.put("d", plain(0))
