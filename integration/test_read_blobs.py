@@ -152,6 +152,19 @@ def test_a_lost_sidecar_is_corrupt(serve, name):
     assert server.client.payloads(name, "blob", on_error="null") == [b"small", None]
 
 
+def test_a_damaged_data_file_fails_only_its_own_rows(serve, name):
+    server = serve()
+    server.client.put(name, blob_table([b"a", b"b"]))
+    (damaged,) = (path for path in server.root.files(name) if path.suffix == ".lance")
+    server.client.put(name, blob_table([b"c"]))
+    damaged.write_bytes(b"short")
+    with refused("CORRUPT", damaged.name):
+        server.client.read_blobs(name, "blob")
+    result = server.client.read_blobs(name, "blob", indices=[1, 2, 0], on_error="null")
+    assert result["data"].to_pylist() == [None, b"c", None]
+    assert [error and error.split(":")[0] for error in result["error"].to_pylist()] == ["CORRUPT", None, "CORRUPT"]
+
+
 @pytest.mark.parametrize(
     ("keys", "reason", "mention"),
     [

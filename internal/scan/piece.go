@@ -41,7 +41,9 @@ func (r *slabReader) loadPiece(ctx context.Context, p *piece) (err error) {
 			p.arrays[i], err = r.table.rowNumbers(p, c)
 		case c.byDescriptorCache():
 			var values []Blob
-			values, err = r.table.locateByCache(ctx, p, c)
+			if values, err = r.table.locateByCache(ctx, p, c); wire.ReasonOf(err) == wire.Corrupt {
+				values, err = p.failedBlobs(err), nil
+			}
 			p.blobs = append(p.blobs, locatedBlobs{values: values})
 		case c.blobs != nil:
 			err = r.locateInside(ctx, p, c, p.arrays[i])
@@ -51,6 +53,17 @@ func (r *slabReader) loadPiece(ctx context.Context, p *piece) (err error) {
 		}
 	}
 	return nil
+}
+
+// failedBlobs makes damaged descriptors a fault of each row, so that a read may carry on with other fragments.
+func (p *piece) failedBlobs(cause error) []Blob {
+	blobs := make([]Blob, 0, p.rows)
+	for _, span := range p.spans {
+		for offset := span.Start; offset < span.End; offset++ {
+			blobs = append(blobs, Blob{Err: cause, Address: lance.Address(p.fragment.ID, offset)})
+		}
+	}
+	return blobs
 }
 
 func (r *slabReader) decode(ctx context.Context, p *piece) error {
