@@ -90,6 +90,25 @@ def test_ingest_copies_the_bytes_in(each_server, name, external):
     assert each_server.client.action("verify", name, deep=True)["ok"]
 
 
+def test_ingest_needs_only_the_first_object_of_a_source(client, name, external):
+    data = noise(100_000)
+    here = {"uri": str(write(external / "here", data)), "source_id": "same"}
+    gone = {"uri": str(external / "gone"), "source_id": "same"}
+    longer = {"uri": str(write(external / "longer", data + b"!")), "source_id": "same"}
+    for reason, values, command in (
+        ("EXTERNAL_UNAVAILABLE", [gone, here], {}),
+        ("EXTERNAL_UNAVAILABLE", [here, gone], {"max_rows_per_file": 1}),
+        ("EXTERNAL_UNAVAILABLE", [here, gone], {"check_external": True}),
+        ("BAD_BLOB", [here, {**gone, "position": 0, "size": 70_000}], {}),
+        ("BAD_BLOB", [here, longer], {}),
+    ):
+        with refused(reason):
+            client.put(name, blob_table(values), external_blob_mode="ingest", **command)
+    result = client.put(name, blob_table([here, gone, gone]).to_batches(2), external_blob_mode="ingest")
+    assert result["blob_bytes"] == len(data)
+    assert client.payloads(name, "blob") == [data] * 3
+
+
 def test_ingest_fetches_side_by_side_and_a_source_once(serve, s3, s3_proxy, name):
     objects = {f"external/{name}/{i}.jpg": noise(70_000, i) for i in range(24)}
     for key, data in objects.items():

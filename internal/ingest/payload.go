@@ -28,6 +28,9 @@ type Payload struct {
 
 	// Identity, unless it is zero, makes later payloads with the same one share these bytes within a data file.
 	Identity Identity
+	// missing is why the bytes cannot be had, which matters only if no earlier payload has the same identity. The size is
+	// then zero unless the row gave one.
+	missing error
 }
 
 // Resolver fills in the payloads for a blob column's values. Those of nulls are marked already.

@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/lance-flight/lance-flight/blobstore"
@@ -34,6 +35,12 @@ func (f *dataFile) place(payloads []Payload, placement Placement) error {
 	inline := inlineRun{file: f}
 	for i := range payloads {
 		p := &payloads[i]
+		if p.missing != nil {
+			if !f.holds(p.Identity) {
+				return &payloadError{i, p.missing}
+			}
+			p.Descriptor.Size = cmp.Or(p.Descriptor.Size, f.shared[p.Identity].size)
+		}
 		if !p.needsPlace() {
 			continue
 		}

@@ -62,6 +62,9 @@ func (r *uriResolver) resolve(blobs *convert.Column, placement Placement, payloa
 		blob := blobs.BlobAt(i)
 		if len(blob.URI) == 0 {
 			p.Data, p.Descriptor.Size = blob.Data, uint64(len(blob.Data))
+		} else if r.mayDoWithout(targets[i], blob) {
+			p.Identity, p.Descriptor.Size, p.missing = IdentityOf(blob.SourceID), blob.Size, targets[i].failure
+			continue
 		} else if err := targets[i].fill(p, blob); err != nil {
 			return &payloadError{i, err}
 		}
@@ -80,6 +83,11 @@ func (r *uriResolver) resolve(blobs *convert.Column, placement Placement, payloa
 		}
 	}
 	return nil
+}
+
+// mayDoWithout reports whether a row's object is missing and might not be needed, as a source is fetched only once.
+func (r *uriResolver) mayDoWithout(t *target, blob convert.Blob) bool {
+	return wire.ReasonOf(t.failure) == wire.ExternalUnavailable && len(blob.SourceID) > 0 && !r.put.Command.CheckExternal
 }
 
 // targetsOf returns the target of each value that has a URI. New ones are looked up side by side.
