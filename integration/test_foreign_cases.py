@@ -5,6 +5,7 @@ import pyarrow as pa
 import pytest
 
 from foreign import assert_same
+from harness import refused
 
 
 def test_a_clone_finds_managed_blobs_beside_their_data_file(server, name):
@@ -25,24 +26,28 @@ def test_a_packed_struct_keeps_its_values_when_a_child_is_dropped(server, name):
     assert server.client.scan(name)["c"].to_pylist() == [{"b": 2}, {"b": 4}]
 
 
-@pytest.mark.parametrize("writer", ["lance", "server"])
-def test_dictionaries_may_together_outgrow_their_index_type(server, name, writer):
+@pytest.mark.parametrize("apart", ["pages", "files"])
+def test_dictionaries_may_together_outgrow_their_index_type(server, name, apart):
     labels = [[f"{prefix}{i}" for i in range(100)] for prefix in "abc"]
     kind = pa.dictionary(pa.int8(), pa.large_string())
     batches = [
         pa.record_batch({"label": pa.array(words, pa.large_string()).dictionary_encode().cast(kind)})
         for words in labels
     ]
-    for batch in batches if writer == "lance" else batches[:1]:
-        server.root.write(name, batch, mode="append")
-    if writer == "server":
-        server.client.put(name, batches[1:])
+    if apart == "pages":
+        server.root.write(name, pa.Table.from_batches(batches), data_cache_bytes=1)
+    else:
+        server.root.write(name, batches[0])
+        with refused("SCHEMA_MISMATCH", "label", "distinct values"):
+            server.client.put(name, batches[1:])
+        for batch in batches[1:]:
+            server.client.put(name, batch)
     want = [word for words in labels for word in words]
 
     assert server.client.scan(name)["label"].to_pylist() == want
     assert server.client.scan(name, indices=list(range(299, -1, -1)))["label"].to_pylist() == want[::-1]
     assert server.client.scan(name, filter="label LIKE '%99'")["label"].to_pylist() == ["a99", "b99", "c99"]
-    assert server.root.lance(name).to_table()["label"].to_pylist() == want
+    assert server.root.lance(name).to_table(batch_size=100)["label"].to_pylist() == want
 
 
 EMPTIES = [[]] * 20_000

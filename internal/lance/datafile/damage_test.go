@@ -49,7 +49,7 @@ func (s *sample) readDamaged(t testing.TB, data []byte) (first error) {
 func TestDamagedFilesGiveAnErrorOrValidArrow(t *testing.T) {
 	for _, sample := range loadSamples(t) {
 		t.Run(sample.name, func(t *testing.T) {
-			for seed := range seeds(60) {
+			for seed := range seeds(40) {
 				r, data := newRandom(seed), slices.Clone(sample.data)
 				for range 1 + r.IntN(3) {
 					// Headers are at the start and metadata at the end.

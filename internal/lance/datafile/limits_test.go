@@ -60,7 +60,7 @@ func TestExtremeShapesRoundTrip(t *testing.T) {
 	}
 }
 
-func TestDictionariesTooManyForTheirKeysGoToSeparatePages(t *testing.T) {
+func TestDictionariesOfOneFileMustFitTheirKeys(t *testing.T) {
 	words := &arrow.DictionaryType{IndexType: arrow.PrimitiveTypes.Int8, ValueType: arrow.BinaryTypes.String}
 	var batches [][]arrow.Array
 	for _, prefix := range []string{"a", "b"} {
@@ -70,9 +70,14 @@ func TestDictionariesTooManyForTheirKeysGoToSeparatePages(t *testing.T) {
 		}
 		batches = append(batches, []arrow.Array{fromJSON(t, words, "["+strings.Join(values, ",")+"]")})
 	}
-	file := write(t, lanceFields(t, nullable("c", words)), batches...)
+	w, err := datafile.NewWriter(io.Discard, lanceFields(t, nullable("c", words)))
+	require.NoError(t, err)
+	for range 2 {
+		require.NoError(t, w.Write(batches[0]))
+		require.NoError(t, w.Flush())
+	}
 
-	require.Equal(t, [][]string{{"a99,", "b0,"}}, file.read(t, datafile.Rows{Start: 99, End: 101}))
+	require.Equal(t, wire.SchemaMismatch, wire.ReasonOf(w.Write(batches[1])))
 }
 
 // ordinary returns columns of the usual kinds, with enough rows for many chunks.

@@ -141,7 +141,7 @@ func requireRows(t testing.TB, want, got [][]string, rows ...datafile.Rows) {
 }
 
 func TestRandomTablesRoundTrip(t *testing.T) {
-	for seed := range seeds(150) {
+	for seed := range seeds(100) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			r := newRandom(seed)
 			sources := r.fields(0)

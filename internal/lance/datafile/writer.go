@@ -229,9 +229,6 @@ func sameLayout(got, want arrow.DataType) bool {
 
 func (w *Writer) writeColumn(column *columnWriter, path []arrow.ArrayData) {
 	for start, rows := 0, path[0].Len(); start < rows && w.err == nil; {
-		if !column.Fits(path[len(path)-1]) {
-			w.flush(column)
-		}
 		end, before := min(start+column.step, rows), column.Size()
 		if err := column.Append(path, start, end); err != nil {
 			w.fail(column, err)

@@ -17,7 +17,7 @@ type scratch struct {
 
 var scratchPool = sync.Pool{New: func() any { return &scratch{slab: make([]byte, 0, scratchBytes)} }}
 
-func borrowScratch() *scratch { return scratchPool.Get().(*scratch) } //nolint:forcetypeassert // The pool holds nothing else.
+func borrowScratch() *scratch { return scratchPool.Get().(*scratch) }
 
 func (s *scratch) giveBack() {
 	if cap(s.slab) <= maxPooledScratch {

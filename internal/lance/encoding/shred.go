@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/bitutil"
 
 	"github.com/lance-flight/lance-flight/wire"
 )
@@ -35,7 +34,7 @@ type node struct {
 }
 
 // Append adds the rows from start up to end. path holds the arrays from the top-level one down to the leaf, which must be
-// valid and of the writer's types. Call Fits first.
+// valid and of the writer's types.
 func (w *ColumnWriter) Append(path []arrow.ArrayData, start, end int) (err error) {
 	defer catchTooLarge(&err)
 	s := shredder{ColumnWriter: w, nodes: make([]node, len(path))}
@@ -244,81 +243,4 @@ func blockOf(data arrow.ArrayData, skip int) block {
 		}
 		return b
 	}
-}
-
-// keySource is the dictionary of an array that is being written.
-type keySource struct {
-	entries  block
-	validity bitmap
-	// mapping holds one more than the column's key of each entry that has one.
-	mapping []uint32
-}
-
-// Fits reports whether the leaf array can join the waiting rows. If not, they must be flushed first: one page cannot hold
-// more distinct values than the keys of a dictionary type can tell apart.
-func (w *ColumnWriter) Fits(leaf arrow.ArrayData) bool {
-	k := w.values.dictionary
-	if k == nil || w.Empty() {
-		return true
-	}
-	entries, room := blockOf(leaf.Dictionary(), 0), k.capacity-k.entries.count
-	for i := 0; i < entries.count && room >= 0 && entries.count-i > room; i++ {
-		if _, known := k.find(entries.at(i)); !known {
-			room--
-		}
-	}
-	return room >= 0
-}
-
-func (s *shredder) openDictionary(data arrow.ArrayData) error {
-	k, dictionary := s.values.dictionary, data.Dictionary()
-	s.leaf = block{count: data.Len(), data: from(bufferOf(data, 1), data.Offset()*k.keyBytes), itemBits: 8 * k.keyBytes}
-	s.keys = &keySource{blockOf(dictionary, 0), validityOf(dictionary, 0), make([]uint32, dictionary.Len())}
-	// A small dictionary is a set of categories, which keeps its order and its unused members.
-	if dictionary.Len() <= min(k.capacity, smallDictionary) {
-		for i := range dictionary.Len() {
-			if s.keys.validity.bytes == nil || s.keys.validity.isSet(i) {
-				if _, err := s.keyOf(uint64(i)); err != nil {
-					return err
-				}
-			}
-		}
-	}
-	if s.keys.validity.bytes == nil {
-		return nil
-	}
-	own := &s.nodes[len(s.nodes)-1].validity
-	merged := make([]byte, bytesForBits(data.Len()))
-	for i := range data.Len() {
-		index := littleEndian(s.leaf.at(i))
-		if (own.bytes == nil || own.isSet(i)) && (index >= uint64(dictionary.Len()) || s.keys.validity.isSet(int(index))) {
-			bitutil.SetBit(merged, i)
-		}
-	}
-	*own = bitmap{bytes: merged}
-	return nil
-}
-
-func (s *shredder) keyOf(index uint64) (uint32, error) {
-	if index >= uint64(len(s.keys.mapping)) {
-		return 0, wire.Errorf(wire.BadRequest, "%w", errBadIndex)
-	}
-	if s.keys.mapping[index] == 0 {
-		key, err := s.values.dictionary.intern(nil, &s.keys.entries, int(index))
-		if err != nil {
-			return 0, err
-		}
-		s.keys.mapping[index] = key + 1
-	}
-	return s.keys.mapping[index] - 1, nil
-}
-
-func (s *shredder) appendKeys(start, end int) (err error) {
-	keys := s.values.extendKeys(end - start)
-	for i := range keys {
-		if keys[i], err = s.keyOf(littleEndian(s.leaf.at(start + i))); err != nil {
-			return err
-		}
-	}
-	return nil
 }

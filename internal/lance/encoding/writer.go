@@ -20,6 +20,8 @@ type ColumnWriter struct {
 	isJSON    bool
 	// full gives every layer a level for null and every list one for empty. A page keeps only those that it uses.
 	full levelScheme
+	// distinct holds a hash of each value that the file has had, for a dictionary type with narrow keys.
+	distinct map[uint64]struct{}
 
 	rows    int
 	values  *values

@@ -29,7 +29,7 @@ func ParseTable(data []byte) (*Table, error) {
 		return nil, errors.New("FSST table is truncated")
 	}
 	if data[3]&1 == 0 {
-		return nil, nil //nolint:nilnil // No table is needed.
+		return nil, nil
 	}
 	count := int(data[0])
 	body := data[headerBytes:]
