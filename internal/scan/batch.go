@@ -1,8 +1,6 @@
 package scan
 
 import (
-	"sort"
-
 	"github.com/lance-flight/lance-flight/blobstore"
 	"github.com/lance-flight/lance-flight/ticket"
 	"github.com/lance-flight/lance-flight/wire"
@@ -11,7 +9,9 @@ import (
 const (
 	// maxBatchBytes leaves room in a message for its header and for errors in the estimate of a batch's size.
 	maxBatchBytes = wire.MaxMessageBytes - 8<<20
-	urlBytes      = 512
+	// maxBlobRows bounds the plans of a batch and of a wave, since tiny chunks can make a slab into any number of rows.
+	maxBlobRows = 1 << 16
+	urlBytes    = 512
 )
 
 // batch is the plan of one record.
@@ -74,12 +74,12 @@ func (c *cutter) exhausted() bool { return len(c.runs) == 0 }
 
 func (c *cutter) limit() int64 { return min(c.ticket.BatchLimit(), maxBatchBytes) }
 
-// decodedBytes returns the size of a run's first rows, without payloads.
-func (c *cutter) decodedBytes(r run, rows int) int64 {
+// decodedBytes returns the size of some of a run's rows, without payloads.
+func (c *cutter) decodedBytes(r run, first, rows int) int64 {
 	size := c.madeBytes * int64(rows)
 	for _, values := range r.piece.arrays {
 		if values != nil {
-			size += byteSize(values.Data(), r.start, r.start+rows)
+			size += byteSize(values.Data(), r.start+first, r.start+first+rows, c.ticket.Portable)
 		}
 	}
 	return size
@@ -110,23 +110,33 @@ func (c *cutter) next() (*batch, error) {
 	b := &batch{}
 	for room := c.limit(); !c.exhausted() && b.admits(c.runs[0].piece); {
 		first := c.runs[0]
-		rows, size := first.rows(), c.decodedBytes(first, first.rows())
-		if size > room {
-			rows = sort.Search(rows, func(n int) bool { return c.decodedBytes(first, n+1) > room })
-			if b.rows+rows == 0 {
-				if rows = 1; c.decodedBytes(first, 1) > maxBatchBytes {
-					return nil, c.rowTooLarge(first)
-				}
+		rows, size := c.fit(first, room)
+		if b.rows+rows == 0 {
+			if rows, size = 1, c.decodedBytes(first, 0, 1); size > maxBatchBytes {
+				return nil, c.rowTooLarge(first)
 			}
-			if rows > 0 {
-				c.advance(b, rows, false)
-			}
+		}
+		if room -= size; rows > 0 {
+			c.advance(b, rows, false)
+		}
+		if rows < first.rows() || room < 0 {
 			break
 		}
-		room -= size
-		c.advance(b, rows, false)
 	}
 	return b, nil
+}
+
+// fit returns how many of a run's first rows there is room for, and their size. It measures in strides, because decoded
+// dictionaries are measured row by row, and a run may hold many batches.
+func (c *cutter) fit(r run, room int64) (rows int, size int64) {
+	for stride := min(r.rows(), 4096); stride > 0; stride = min(stride, r.rows()-rows) {
+		if more := c.decodedBytes(r, rows, stride); size+more <= room {
+			rows, size = rows+stride, size+more
+		} else {
+			stride /= 2
+		}
+	}
+	return rows, size
 }
 
 func (c *cutter) rowTooLarge(r run) error {
@@ -137,9 +147,9 @@ func (c *cutter) rowTooLarge(r run) error {
 func (c *cutter) nextWithBlobs() (*batch, error) {
 	b := &batch{blobs: make([][]Blob, len(c.blobColumns))}
 	counts := make([]int, len(b.blobs))
-	for room := c.limit(); room > 0 && !c.exhausted() && b.admits(c.runs[0].piece); {
+	for room := c.limit(); room > 0 && b.rows < maxBlobRows && !c.exhausted() && b.admits(c.runs[0].piece); {
 		row := c.runs[0]
-		size := c.decodedBytes(row, 1)
+		size := c.decodedBytes(row, 0, 1)
 		if size > maxBatchBytes {
 			return nil, c.rowTooLarge(row)
 		}

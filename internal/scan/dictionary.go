@@ -72,6 +72,19 @@ func entryBytes(words arrow.ArrayData, i int) []byte {
 	return words.Buffers()[2].Bytes()[itemOffset(words, i):itemOffset(words, i+1)]
 }
 
+// decodedSize adds up the entries that rows start to end name. An average would not do: every row may name the longest.
+func decodedSize(data arrow.ArrayData, start, end int) (size int64) {
+	words, width := data.Dictionary(), data.DataType().(arrow.FixedWidthDataType).BitWidth()/8
+	for row := start; row < end; row++ {
+		var word [8]byte
+		copy(word[:width], data.Buffers()[1].Bytes()[(data.Offset()+row)*width:])
+		if index := binary.LittleEndian.Uint64(word[:]); index < uint64(words.Len()) {
+			size += byteSize(words, int(index), int(index)+1, true)
+		}
+	}
+	return size
+}
+
 // keyLoad returns the largest share of its index type's range that any dictionary in data takes.
 func keyLoad(data arrow.ArrayData) (load float64) {
 	if t, ok := data.DataType().(*arrow.DictionaryType); ok {

@@ -100,24 +100,23 @@ func hasLargeOffsets(dataType arrow.DataType) bool {
 	return id == arrow.LARGE_LIST || id == arrow.LARGE_STRING || id == arrow.LARGE_BINARY
 }
 
-// byteSize returns about how many bytes values start to end take in a batch.
-func byteSize(data arrow.ArrayData, start, end int) int64 {
+// byteSize returns about how many bytes values start to end take in a batch, with dictionaries decoded or as indices.
+func byteSize(data arrow.ArrayData, start, end int, decoded bool) int64 {
+	if decoded && data.DataType().ID() == arrow.DICTIONARY {
+		return decodedSize(data, start, end)
+	}
 	n := int64(end - start)
 	switch t := data.DataType().(type) {
-	case *arrow.DictionaryType:
-		// Counted as if decoded, as a portable read does.
-		words := data.Dictionary()
-		return n * (4 + byteSize(words, 0, words.Len())/int64(max(words.Len(), 1)))
 	case arrow.FixedWidthDataType:
 		return (n*int64(t.BitWidth()) + 7) / 8
 	case arrow.BinaryDataType:
 		return 8*n + int64(itemOffset(data, end)-itemOffset(data, start))
 	case arrow.ListLikeType:
-		return 4*n + byteSize(data.Children()[0], itemOffset(data, start), itemOffset(data, end))
+		return 4*n + byteSize(data.Children()[0], itemOffset(data, start), itemOffset(data, end), decoded)
 	case *arrow.StructType:
 		var total int64
 		for _, child := range data.Children() {
-			total += byteSize(child, data.Offset()+start, data.Offset()+end)
+			total += byteSize(child, data.Offset()+start, data.Offset()+end, decoded)
 		}
 		return total
 	}

@@ -18,8 +18,6 @@ const (
 	// A slab is large enough to be worth a decoder's set-up, or a remote store's round trip.
 	localSlabBytes  = 2 << 20
 	remoteSlabBytes = 8 << 20
-	// maxWaveRows bounds one submission to the scheduler, since tiny chunks can make a slab into any number of rows.
-	maxWaveRows = 1 << 16
 )
 
 // Minter returns an exact URL, or "", for each blob that is not null and has no Err. It puts a fault of one blob in that
@@ -192,7 +190,7 @@ func (s *Stream) nextWithoutPayloads() (arrow.RecordBatch, error) {
 // planWave cuts as many batches as one submission may hold, so that the scheduler can merge reads across them.
 func (s *Stream) planWave() (groups [][]blobstore.Extent, err error) {
 	s.wave = s.wave[:0]
-	for rows := 0; rows < maxWaveRows && !s.cutter.exhausted(); {
+	for rows := 0; rows < maxBlobRows && !s.cutter.exhausted(); {
 		b, err := s.cutter.next()
 		if err != nil {
 			return nil, err
