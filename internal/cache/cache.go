@@ -50,6 +50,9 @@ func New[K comparable, V Sized](name string, limit int64, registerer prometheus.
 	}
 }
 
+// Limit returns the bound on the cache's bytes.
+func (c *Cache[K, V]) Limit() int64 { return c.limit }
+
 // Get returns the value under key.
 func (c *Cache[K, V]) Get(key K) (value V, ok bool) {
 	c.mu.Lock()

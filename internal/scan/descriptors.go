@@ -14,9 +14,20 @@ import (
 // Descriptors are cached in blocks of rows. A miss on disk should cost little more than reading one row; on a remote
 // store it costs a round trip whatever its size.
 const (
-	localBlockRows  = 256
-	remoteBlockRows = 8192
+	smallBlockRows = 256
+	largeBlockRows = 8192
+	// descriptorBytes is the size of a packedDescriptor.
+	descriptorBytes = 32
 )
+
+// blockRows reads far around a row only if the whole column can stay cached. Otherwise a few thousand scattered rows
+// would decode, and hold at once, the descriptors of tens of millions.
+func (e *Engine) blockRows(tableRows uint64) uint32 {
+	if e.Store.IsRemote() && tableRows <= uint64(e.descriptors.Limit()/descriptorBytes) {
+		return largeBlockRows
+	}
+	return smallBlockRows
+}
 
 // blockKey names the column by its place in the file, since field ids are the manifest's to give.
 type blockKey struct {
@@ -38,7 +49,7 @@ type packedDescriptor struct {
 	null           bool
 }
 
-func (b *descriptorBlock) MemorySize() int64 { return int64(32*len(b.rows) + len(b.uris)) }
+func (b *descriptorBlock) MemorySize() int64 { return int64(descriptorBytes*len(b.rows) + len(b.uris)) }
 
 func (b *descriptorBlock) at(i uint32) (d lance.Descriptor, null bool) {
 	row, uriStart := &b.rows[i], uint32(0)
@@ -68,10 +79,7 @@ func (t *Table) locateByCache(ctx context.Context, p *piece, c *column) ([]Blob,
 	if err != nil {
 		return nil, err
 	}
-	blockRows := uint32(localBlockRows)
-	if t.engine.Store.IsRemote() {
-		blockRows = remoteBlockRows
-	}
+	blockRows := t.engine.blockRows(t.Rows())
 	var blocks []*descriptorBlock
 	if locator.file.Store != nil {
 		if blocks, err = t.descriptorBlocks(ctx, p, c, locator.file, blockRows); err != nil {
