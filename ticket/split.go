@@ -12,6 +12,8 @@ const (
 	// A client that names a number gets that many, down to endpoints of this size or of one fragment.
 	minEndpointBytes = 64 << 10
 	maxEndpoints     = 10_000
+	// Every endpoint repeats the filter and the columns, and all of them travel in one message.
+	maxRepeatedBytes = 32 << 20
 )
 
 // Weight is the estimated size of some consecutive selected rows.
@@ -23,10 +25,11 @@ func (t *Ticket) Cuts(weights []Weight, fragments int) []int64 {
 	for _, weight := range weights {
 		rows, bytes = rows+weight.Rows, bytes+weight.Bytes
 	}
-	wanted := min((bytes+endpointBytes-1)/endpointBytes, maxEndpoints)
+	wanted := (bytes + endpointBytes - 1) / endpointBytes
 	if t.MaxEndpoints != nil {
-		wanted = min(max(bytes/minEndpointBytes, int64(fragments)), bounded(t.MaxEndpoints, 0), maxEndpoints)
+		wanted = min(max(bytes/minEndpointBytes, int64(fragments)), bounded(t.MaxEndpoints, 0))
 	}
+	wanted = min(wanted, maxEndpoints, maxRepeatedBytes/t.repeatedBytes())
 	// Each endpoint takes an equal share of what is left, so one huge row does not unbalance the rest.
 	cuts, place, held, left := []int64{0}, int64(0), 0.0, float64(bytes)
 	for _, weight := range weights {
@@ -47,6 +50,17 @@ func (t *Ticket) Cuts(weights []Weight, fragments int) []int64 {
 		}
 	}
 	return append(cuts, rows)
+}
+
+func (t *Ticket) repeatedBytes() int64 {
+	size := 1
+	if t.Filter != nil {
+		size += len(*t.Filter)
+	}
+	for _, name := range t.Columns {
+		size += len(name)
+	}
+	return int64(size)
 }
 
 // FirstIndex returns the request_index of the ticket's first row.

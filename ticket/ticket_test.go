@@ -4,6 +4,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -59,6 +60,12 @@ func TestCutsFollowBytesNotRows(t *testing.T) {
 	require.Equal(t, []int64{0, 1, 2, 3, 1003}, read.Cuts([]ticket.Weight{{Rows: 3, Bytes: 3 << 20}, {Rows: 1000, Bytes: 1 << 20}}, 1))
 	require.Equal(t, []int64{0, 1, 101, 201, 301}, read.Cuts([]ticket.Weight{{Rows: 1, Bytes: 1 << 30}, {Rows: 300, Bytes: 3 << 20}}, 1))
 	require.Equal(t, []int64{0, 0}, read.Cuts(nil, 0))
+}
+
+func TestALongFilterIsNotRepeatedWithoutBound(t *testing.T) {
+	read := parse(t, `{"op":"scan","dataset":"a"}`)
+	read.Filter = new(strings.Repeat(" ", 1<<20))
+	require.Len(t, read.Cuts([]ticket.Weight{{Rows: 1 << 20, Bytes: 1 << 40}}, 1), 32)
 }
 
 func TestCutsCoverEveryRowOnce(t *testing.T) {
