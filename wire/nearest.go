@@ -5,8 +5,8 @@ import (
 	"strings"
 )
 
-// Nearest returns the known name that is closest to a misspelt one, or "" if none is known.
-func Nearest(name string, known []string) string {
+// nearest returns the known name that is closest to a misspelt one, or "" if none is known.
+func nearest(name string, known []string) string {
 	best, bestShare, wanted := "", 2.0, comparedRunes(name)
 	for _, candidate := range known {
 		runes := comparedRunes(candidate)
@@ -22,7 +22,7 @@ func Hint(name string, known []string) string {
 	if len(known) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("; did you mean %q?", Nearest(name, known))
+	return fmt.Sprintf("; did you mean %q?", nearest(name, known))
 }
 
 // comparedRunes bounds the quadratic comparison, whatever the length of the name.

@@ -60,13 +60,8 @@ func (f *Fragment) DeletedRows() uint64 {
 	return f.Deletion.Count
 }
 
-// LiveRows returns the count of rows that are not deleted, if Counted.
+// LiveRows returns the count of rows that are not deleted.
 func (f *Fragment) LiveRows() uint64 { return f.PhysicalRows - min(f.PhysicalRows, f.DeletedRows()) }
-
-// Counted reports whether the manifest gives the fragment's row counts.
-func (f *Fragment) Counted() bool {
-	return f.PhysicalRows > 0 && (f.Deletion == nil || f.Deletion.Count > 0)
-}
 
 // FileWith returns the data file that holds a field, or nil.
 func (f *Fragment) FileWith(id FieldID) *DataFile {
