@@ -30,13 +30,13 @@ func (d *Dataset) Delete(ctx context.Context, request wire.DeleteRequest) (*wire
 	case listed && !pinned:
 		return nil, wire.Errorf(wire.BadRequest, `delete needs the "version" that its row numbers belong to`)
 	}
-	var rows *rowSet
+	var chosen, rows *rowSet
 	if pinned {
 		read, err := d.Table(ctx, request.At)
 		if err != nil {
 			return nil, err
 		}
-		if rows, err = selectRowSet(ctx, read, request.Selector); err != nil {
+		if chosen, err = selectRowSet(ctx, read, request.Selector); err != nil {
 			return nil, err
 		}
 	}
@@ -45,7 +45,7 @@ func (d *Dataset) Delete(ctx context.Context, request wire.DeleteRequest) (*wire
 		switch {
 		case err != nil:
 		case pinned:
-			err = d.follow(ctx, rows, head)
+			rows, err = d.follow(ctx, chosen, head)
 		default:
 			rows, err = selectRowSet(ctx, head, request.Selector)
 		}

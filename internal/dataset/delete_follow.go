@@ -2,6 +2,7 @@ package dataset
 
 import (
 	"context"
+	"maps"
 
 	"github.com/RoaringBitmap/roaring/v2"
 
@@ -10,27 +11,32 @@ import (
 	"github.com/lance-flight/lance-flight/wire"
 )
 
-// follow moves a set of rows to a later version: those deleted since leave it, and those that compaction moved get
-// their new addresses. Where a row's fate cannot be told, it is a conflict and never a guess.
-func (d *Dataset) follow(ctx context.Context, rows *rowSet, head *scan.Table) error {
-	if err := d.log.CheckUnreplaced(ctx, rows.table.Snapshot, head.Snapshot); err != nil {
-		return err
+// follow returns a set of rows as it is in a later version: those deleted since have left it, and those that compaction
+// moved have their new addresses. Where a row's fate cannot be told, it is a conflict and never a guess.
+func (d *Dataset) follow(ctx context.Context, chosen *rowSet, head *scan.Table) (*rowSet, error) {
+	if err := d.log.CheckUnreplaced(ctx, chosen.table.Snapshot, head.Snapshot); err != nil {
+		return nil, err
 	}
+	// A plan that fails is made again, and must not then start from rows that are half moved.
+	rows := &rowSet{table: chosen.table, offsets: maps.Clone(chosen.offsets)}
 	for {
 		gone, err := rows.goneFrom(ctx, head)
-		if err != nil || len(gone) == 0 {
+		if err != nil {
+			return nil, err
+		}
+		if len(gone) == 0 {
 			rows.table = head
-			return err
+			return rows, nil
 		}
 		next, err := d.Table(ctx, wire.At{Version: new(rows.table.Manifest.Version + 1)})
 		if wire.ReasonOf(err) == wire.VersionNotFound {
-			return wire.Errorf(wire.CommitConflict, "rows of %s have moved, and cleanup has removed the record of where", rows.table)
+			return nil, wire.Errorf(wire.CommitConflict, "rows of %s have moved, and cleanup has removed the record of where", rows.table)
+		}
+		if err == nil {
+			err = d.step(ctx, rows, next)
 		}
 		if err != nil {
-			return err
-		}
-		if err := d.step(ctx, rows, next); err != nil {
-			return err
+			return nil, err
 		}
 	}
 }
