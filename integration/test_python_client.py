@@ -226,3 +226,22 @@ def test_tokens_and_tls(serve, tmp_path):
     server.stop()
     with pytest.raises(errors.Unavailable):
         lance_flight.connect(server.location, tls_ca=certificate, retry_seconds=0.2).datasets()
+
+
+def test_a_row_is_never_taken_for_columns(server, name):
+    ds = lance_flight.connect(server.location).dataset(name)
+    row = {"name": "Rex", "image": b"abc"}
+    for data in (row, iter([row])):
+        with pytest.raises(TypeError, match="column 'name' is one str"):
+            ds.put(data)
+
+
+def test_blob_columns_whose_type_says_little(server, name):
+    ds = lance_flight.connect(server.location).dataset(name)
+    ds.put({"image": np.array([b"a", lance_flight.Blob.from_bytes(b"b")], object)}, blobs=["image"])
+    ds.put(pd.DataFrame({"image": [np.nan]}), blobs=["image"])
+    assert [payload for _, payload in ds.read_blobs("image")] == [b"a", b"b", None]
+
+    pathless = pa.array([{"bytes": b"a", "path": None}])
+    ds.put(pa.table({"image": pa.chunked_array([pathless, pathless[:0], pathless])}), mode="overwrite")
+    assert ds.take([1]).to_pylist() == [{"image": b"a", "path": None}]

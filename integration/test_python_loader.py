@@ -37,6 +37,7 @@ def test_order_follows_seed_and_epoch_and_survives_changes(server, name):
     first = numbers(loader)
     assert sorted(itertools.chain(*first)) == list(range(0, 100, 2)) != list(itertools.chain(*first))
     assert numbers(ds.loader(["n"], 10, filter="n % 2 = 0", seed=4)) != first
+    assert ds.loader("image", 10)[0].column_names == ["image"]
     assert loader[0]["image"].to_pylist() == [b"%d" % n for n in first[0]]
 
     assert numbers(itertools.islice(loader, 2)) == first[:2]

@@ -32,7 +32,7 @@ class Loader:
         if order["batch_size"] < 1 or prefetch < 0 or not 0 <= rank < order["world_size"]:
             raise ValueError("batch_size must be positive, prefetch not negative, and rank from 0 to world_size - 1")
         self._connection = connection
-        self._columns = None if columns is None else list(columns)
+        self._columns = None if columns is None else [columns] if isinstance(columns, str) else list(columns)
         self._order = dict(order)
         self._rank = rank
         self._prefetch = prefetch

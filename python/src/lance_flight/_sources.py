@@ -50,9 +50,14 @@ def _as_table(data: Any, blobs: Collection[str], types: Mapping[str, pa.DataType
 def _column(name: str, values: Any, is_blob: bool, wanted: pa.DataType | None) -> Any:
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
+    # Arrow would make a row of each character or byte.
+    if isinstance(values, str | bytes | bytearray | Mapping | int | float):
+        raise TypeError(f"column {name!r} is one {type(values).__name__}, not a list of values; give rows as a list")
     try:
-        if _is(values, "pandas", "Series") and values.dtype == object:
-            values = values.where(values.notna(), None).tolist()
+        if _is(values, "pandas", "Series") and (values.dtype == object or (is_blob and values.isna().all())):
+            values = values.astype(object).where(values.notna(), None).tolist()
+        elif _is(values, "numpy", "ndarray") and values.ndim == 1 and values.dtype == object:
+            values = values.tolist()
         if isinstance(values, list | tuple):
             has_records = any(isinstance(value, Mapping) for value in values)
             if (is_blob and not has_records) or any(isinstance(value, Blob) for value in values):
@@ -126,7 +131,7 @@ def _split_media(table: pa.Table) -> pa.Table:
     for name in media:
         children = dict(zip((child.name for child in table.field(name).type), table[name].flatten(), strict=True))
         paths = children["path"].cast(pa.string())
-        pairs = zip(children["bytes"].chunks, paths.chunks, strict=True)
+        pairs = zip(children["bytes"].chunks, children["path"].chunks, strict=True)
         blobs = pa.chunked_array([_media_blobs(*pair) for pair in pairs], BLOB_TYPE)
         path_name = "path" if len(media) == 1 and "path" not in table.column_names else f"{name}_path"
         place = table.column_names.index(name)
