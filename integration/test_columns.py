@@ -74,3 +74,23 @@ def test_mistakes_change_nothing(client, name, action, columns, mention):
     with refused("BAD_REQUEST", mention):
         client.action(action, name, columns=columns)
     assert client.action("describe", name)["version"] == 1
+
+
+def test_a_packed_struct_keeps_its_children(server, name):
+    point = pa.field("p", pa.struct({"x": pa.int32(), "y": pa.int64()}), metadata={"lance-encoding:packed": "true"})
+    server.client.put(name, pa.table({"p": [{"x": 1, "y": 2}]}, pa.schema([point])))
+    with refused("UNSUPPORTED", "packed"):
+        server.client.action("drop_columns", name, columns=["p.x"])
+    server.client.action("rename_columns", name, columns={"p.x": "z"})
+    rows = [{"p": {"z": 1, "y": 2}}]
+    assert server.root.lance(name).to_table().to_pylist() == server.client.scan(name).to_pylist() == rows
+
+
+def test_fragments_whose_columns_are_all_dropped_can_be_compacted(server, name):
+    for number in range(3):
+        server.client.put(name, pa.table({"id": [number]}))
+    server.client.put(name, pa.table({"id": [0], "b": [5]}), mode="merge", on="id")
+    server.client.action("delete", name, filter="id = 0")
+    server.client.action("drop_columns", name, columns=["id"])
+    assert server.client.action("compact", name)["fragments_added"] == 1
+    assert server.root.lance(name).to_table().to_pydict() == server.client.scan(name).to_pydict() == {"b": [None, None]}

@@ -16,6 +16,9 @@ import (
 func (d *Dataset) DropColumns(ctx context.Context, names []string) (*wire.VersionResult, error) {
 	return d.editColumns(ctx, names, func(schema *lance.Schema, paths [][]*lance.Field) error {
 		for i, path := range paths {
+			if slices.ContainsFunc(path[:len(path)-1], (*lance.Field).IsPacked) {
+				return wire.Errorf(wire.Unsupported, "%q is part of a packed struct, which Lance could not read without it", names[i])
+			}
 			siblings := siblingsOf(schema, path)
 			if *siblings = slices.DeleteFunc(*siblings, func(f *lance.Field) bool { return f == path[len(path)-1] }); len(*siblings) == 0 {
 				return wire.Errorf(wire.BadRequest, "dropping %q would leave a dataset or a struct with no columns; drop that instead", names[i])

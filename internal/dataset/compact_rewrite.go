@@ -124,7 +124,8 @@ func heldFields(manifest *lance.Manifest, group fragmentRun) ([]*lance.Field, er
 		}
 	}
 	if fields == nil {
-		return nil, wire.Errorf(wire.Unsupported, "fragment %d holds none of the dataset's columns", manifest.Fragments[group.start].ID)
+		// All that the files held has been dropped, but a file needs a column.
+		return manifest.Schema.Fields, nil
 	}
 	return fields, nil
 }

@@ -80,6 +80,11 @@ func (f *Field) IsLegacyBlob() bool {
 	return marked && f.LogicalType == "large_binary"
 }
 
+// IsPacked reports whether the field is a struct that asks to be stored as one column.
+func (f *Field) IsPacked() bool {
+	return f.Shape() == Struct && (strings.EqualFold(f.Metadata[PackedKey], "true") || strings.EqualFold(f.Metadata["packed"], "true"))
+}
+
 // HoldsBlob reports whether the field is a blob column or has one inside.
 func (f *Field) HoldsBlob() bool {
 	return f.IsBlob() || slices.ContainsFunc(f.Children, (*Field).HoldsBlob)
