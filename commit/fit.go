@@ -121,9 +121,9 @@ func (f *fitting) match(path string, ours, theirs *lance.Field) error {
 	switch shape := ours.Shape(); {
 	case shape == lance.Leaf || shape == lance.Blob:
 		return nil
-	case shape == lance.Struct && !isPacked(ours) && !isPacked(theirs):
+	case shape == lance.Struct && !ours.IsPacked() && !theirs.IsPacked():
 		return f.matchAll(path+".", ours.Children, theirs.Children)
-	case shape == lance.Struct && (isPacked(ours) != isPacked(theirs) || !slices.Equal(lance.Names(ours.Children), lance.Names(theirs.Children))):
+	case shape == lance.Struct && (ours.IsPacked() != theirs.IsPacked() || !slices.Equal(lance.Names(ours.Children), lance.Names(theirs.Children))):
 		return f.refuse("column %q is packed differently in the dataset and in the upload", path)
 	}
 	for i, child := range ours.Children {
@@ -137,10 +137,6 @@ func (f *fitting) match(path string, ours, theirs *lance.Field) error {
 func sameType(a, b *lance.Field) bool {
 	shape := a.Shape()
 	return a.LogicalType == b.LogicalType || shape == b.Shape() && (shape == lance.List || shape == lance.LargeList)
-}
-
-func isPacked(field *lance.Field) bool {
-	return field.Metadata[lance.PackedKey] == "true" || field.Metadata["packed"] == "true"
 }
 
 func typeName(field *lance.Field) string {
