@@ -10,6 +10,7 @@
 
   <modules>
     <module>client</module>
+    <module>spark</module>
   </modules>
 
   <properties>

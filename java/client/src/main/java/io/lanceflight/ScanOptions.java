@@ -79,6 +79,11 @@ public final class ScanOptions {
       return set("batch_bytes", bytes);
     }
 
+    /** How long the URLs of {@link BlobForm#URLS} work. */
+    public Builder expiresInSeconds(long seconds) {
+      return set("expires_in_seconds", seconds);
+    }
+
     public ScanOptions build() {
       Map<String, Object> all = Json.with(keys, "op", "scan");
       all.putAll(rows.keys);
