@@ -50,17 +50,14 @@ def test_lance_reads_takes_from_and_compacts_our_files(server, name, seed):
         yield lambda: dataset.optimize.compact_files(compaction_mode=mode)
         yield lambda: assert_same(dataset.to_table(blob_handling="all_binary"), want, "after compaction")
 
-    for step, check in enumerate(checks(server.root.lance(name))):
-        try:
-            check()
-        except Exception:
-            # It is no fault of our files if Lance fails just as early with its own.
-            def with_own_files(steps=step + 1):
-                for table in tables:
-                    twin = server.root.write(f"{name}_twin", table, mode="append")
-                return [check() for check in itertools.islice(checks(twin), steps)]
+    def with_own_files(steps):
+        for table in tables:
+            twin = server.root.write(f"{name}_twin", table, mode="append")
+        return [check() for check in itertools.islice(checks(twin), steps)]
 
-            if attempt(with_own_files) is not None:
-                raise
+    for steps, check in enumerate(checks(server.root.lance(name)), 1):
+        if attempt(lambda check=check: [check()]) is None:
+            # It is no fault of our files if Lance fails just as early with its own.
+            assert attempt(lambda steps=steps: with_own_files(steps)) is None, f"check {steps} fails: see the output"
             break
     assert_same(server.client.scan(name, blobs="bytes"), want, "our scan of what Lance made of it")
