@@ -53,10 +53,7 @@ func Example() {
 	fmt.Println(result.Rows, "rows in version", *result.Version)
 
 	for blob, err := range pets.ReadBlobs(ctx, "sound", client.ReadOptions{Rows: client.Filter("animal LIKE 'c%'")}) {
-		if err != nil {
-			log.Fatal(err)
-		}
-		fmt.Printf("%s\n", blob.Data)
+		fmt.Printf("%s\n", must(blob, err).Data)
 	}
 	// Output:
 	// 3 rows in version 1

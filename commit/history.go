@@ -99,7 +99,7 @@ func (l *Log) eventsAfter(ctx context.Context, head *Snapshot, after uint64) ([]
 		}
 		head.past.mu.Lock()
 		if head.past.since == since {
-			head.past.since, head.past.events = from, append(earlier, events...)
+			head.past.since, head.past.events = from, slices.Concat(earlier, events)
 		}
 		head.past.mu.Unlock()
 	}

@@ -70,7 +70,7 @@ func (t *Ticket) check() error {
 	for _, err := range [...]error{
 		wire.CheckChoice("op", t.Op, wire.OpScan, wire.OpReadBlobs),
 		wire.CheckDatasetName(t.Dataset),
-		t.Selector.Check(),
+		t.Check(),
 		wire.CheckChoice("on_error", t.OnError, wire.OnErrorFail, wire.OnErrorNull),
 		refuseFirst("must be above zero",
 			keyTest{"batch_bytes", isZero(t.BatchBytes)}, keyTest{"max_endpoints", isZero(t.MaxEndpoints)},

@@ -48,12 +48,7 @@ func unmarshalBitmap(file []byte) (bitmap *roaring.Bitmap, err error) {
 	if err := bitmap.UnmarshalBinary(file); err != nil {
 		return nil, err
 	}
-	// Validate also refuses run containers that are merely wasteful, which other writers make.
-	err = bitmap.Validate()
-	if errors.Is(err, roaring.ErrRunIntervalSize) {
-		err = nil
-	}
-	return bitmap, err
+	return bitmap, bitmap.Validate()
 }
 
 // unmarshalArrowOffsets reads an Arrow file of one uint32 column. It finds the values itself, because Arrow's reader

@@ -167,7 +167,7 @@ func (b *binder) rounded(at position, operand *node, round func(float64) float64
 }
 
 func (b *binder) coalesce(at position, arguments []*node) *node {
-	common := arrow.DataType(arrow.Null)
+	common := arrow.Null
 	for _, argument := range arguments {
 		if common = commonType(common, argument.typ); common == nil {
 			return b.failf(argument.position, "coalesce cannot mix %s with its other arguments", describeNode(argument))

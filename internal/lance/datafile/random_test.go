@@ -44,7 +44,7 @@ func (r random) field(name string, depth int) arrow.Field {
 	case 3, 4:
 		field.Type = r.textType()
 	case 5:
-		field.Type = arrow.FixedSizeListOf(pick[int32](r, 1, 3, 8, 70), pick(r, r.fixedType(), r.fixedType(), r.fixedType(), arrow.DataType(arrow.Null)))
+		field.Type = arrow.FixedSizeListOf(pick[int32](r, 1, 3, 8, 70), pick(r, r.fixedType(), r.fixedType(), r.fixedType(), arrow.Null))
 	case 6:
 		field.Type = pick[arrow.DataType](r, arrow.Null, arrow.FixedSizeListOf(2, arrow.FixedSizeListOf(pick[int32](r, 3, 20), r.fixedType())))
 	case 7:

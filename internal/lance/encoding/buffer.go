@@ -25,7 +25,7 @@ var errTooLarge = wire.Errorf(wire.TooLarge, "one column of these rows takes mor
 func catchTooLarge(err *error) {
 	switch caught := recover(); caught {
 	case nil:
-	case errTooLarge: //nolint:errorlint // The very value, not an error that wraps it.
+	case errTooLarge:
 		*err = errTooLarge
 	default:
 		panic(caught)
