@@ -71,8 +71,8 @@ func (f *flightService) describe(ctx context.Context, descriptor *flight.FlightD
 		Schema:           flight.SerializeSchema(split.Schema, memory.DefaultAllocator),
 		FlightDescriptor: descriptor,
 		TotalRecords:     split.Rows,
-		TotalBytes:       split.Bytes,
-		Ordered:          split.Ordered,
+		TotalBytes:       -1,
+		Ordered:          true,
 	}
 	expiry := timestamppb.New(time.Now().Add(endpointLifetime))
 	for _, encoded := range split.Tickets {

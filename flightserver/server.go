@@ -95,8 +95,8 @@ func (s *Server) options() []grpc.ServerOption {
 	return []grpc.ServerOption{
 		grpc.Creds(newConnectionCredentials(s.config.TLS)),
 		grpc.ForceServerCodecV2(newCodec()),
-		// gRPC's frames are 16 KiB; this is how many of them share one system call.
-		grpc.WriteBufferSize(1 << 20),
+		// gRPC's frames are 16 KiB. With this, a default batch and its framing leave in one system call.
+		grpc.WriteBufferSize(1<<20 + 64<<10),
 		grpc.ReadBufferSize(128 << 10),
 		grpc.StaticStreamWindowSize(int32(window)),
 		grpc.StaticConnWindowSize(32 << 20),

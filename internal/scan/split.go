@@ -27,9 +27,8 @@ const (
 type Split struct {
 	Schema  *arrow.Schema
 	Tickets [][]byte
-	// Rows and Bytes are the result's totals, or -1 if they are not known.
-	Rows, Bytes int64
-	Ordered     bool
+	// Rows is the result's total, or -1 if it is not known.
+	Rows int64
 }
 
 // Split divides a read by bytes, into tickets pinned to this version.
@@ -47,7 +46,7 @@ func (t *Table) Split(ctx context.Context, read *ticket.Ticket) (*Split, error) 
 	if err != nil {
 		return nil, err
 	}
-	split := &Split{Schema: schema, Rows: countRows(spans), Bytes: -1, Ordered: true}
+	split := &Split{Schema: schema, Rows: countRows(spans)}
 	weights := []ticket.Weight{{Rows: max(split.Rows, 1)}}
 	if read.MaxEndpoints == nil || *read.MaxEndpoints > 1 || split.Rows == 0 {
 		if weights, err = t.weigh(ctx, read, spans); err != nil {
