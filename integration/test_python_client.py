@@ -78,6 +78,14 @@ def test_blob_values(server, ds, external, mode):
         Blob.from_uri("s3://bucket/key", position=1)
 
 
+def test_blobs_that_were_taken_are_put_as_blobs(ds):
+    ds.put(COLUMNS, blobs=["image"])
+    taken = ds.take([2, 0])
+    ds.drop()
+    ds.put(taken)
+    assert payloads(ds) == [b"", b"a"]
+
+
 def test_stage_commit_and_abort(ds):
     first, second, spare = (ds.stage({"n": [n]}, mode="create") for n in range(3))
     assert {upload.upload for upload in ds.list_uploads()} == {first.upload, second.upload, spare.upload}

@@ -9,6 +9,8 @@ import pyarrow as pa
 
 EXTENSION_KEY = b"ARROW:extension:name"
 EXTENSION_NAME = "lance.blob.v2"
+# The server marks the blob columns of a result with this, whatever their form.
+RESULT_KEY = b"lance_flight.blob"
 
 BLOB_TYPE = pa.struct(
     [

@@ -6,6 +6,7 @@ from typing import Any, Literal
 import pyarrow as pa
 
 from . import _reading, _sources, _writing
+from ._blob import RESULT_KEY
 from ._blob_file import BlobFile
 from ._loader import Loader
 from ._results import CommitResult, PutResult, Result
@@ -180,7 +181,7 @@ class Dataset(Upkeep):
         """Opens each selected row's blob as a file, and gives None for a null. No payload is read yet."""
         chosen = _reading.selector(indices, ids, addresses)
         table = self.scan([column], filter, with_row_address=True, version=version, **chosen)
-        if b"lance_flight.blob" not in (table.field(0).metadata or {}):
+        if RESULT_KEY not in (table.field(0).metadata or {}):
             raise ValueError(f"column {column!r} of {self.name!r} is not a blob column")
         at = {"dataset": self.name, "column": column, **_reading.pin_of(table.schema)}
 

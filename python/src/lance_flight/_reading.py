@@ -6,6 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from . import errors
+from ._blob import RESULT_KEY
 from ._connection import Connection
 
 _SELECTORS = ("indices", "ids", "addresses")
@@ -31,7 +32,7 @@ def pin_of(schema: pa.Schema) -> dict[str, Any]:
 
 
 def _is_blob(field: pa.Field) -> bool:
-    return b"lance_flight.blob" in (field.metadata or {})
+    return RESULT_KEY in (field.metadata or {})
 
 
 def scan(connection: Connection, ticket: Mapping[str, Any]) -> Iterator[Any]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from ._blob import BLOB_TYPE, EXTENSION_KEY, EXTENSION_NAME, Blob, blob_array
+from ._blob import BLOB_TYPE, EXTENSION_KEY, EXTENSION_NAME, RESULT_KEY, Blob, blob_array
 
 # A stream is held this much at a time, so that each part can be sent again.
 PART_BYTES = 256 << 20
@@ -114,7 +114,8 @@ def _prepare(table: pa.Table, types: Mapping[str, pa.DataType]) -> pa.Table:
             raise ValueError(f"column {name!r} does not fit {wanted}: {cause}") from cause
     table = _split_media(table)
     for place, field in enumerate(table.schema):
-        if field.type == BLOB_TYPE:
+        was_read_as_bytes = RESULT_KEY in (field.metadata or {}) and field.type in (pa.binary(), pa.large_binary())
+        if field.type == BLOB_TYPE or was_read_as_bytes:
             marked = field.with_metadata({**(field.metadata or {}), EXTENSION_KEY: EXTENSION_NAME})
             table = table.set_column(place, marked, table[place])
     metadata = {key: value for key, value in (table.schema.metadata or {}).items() if key not in _FOREIGN_METADATA}
