@@ -27,7 +27,8 @@ const (
 	tailBytes = 64 << 10
 	// maxMetadataBytes bounds the page tables of one file.
 	maxMetadataBytes = 1 << 30
-	// About what a parsed page and column take beside their descriptions.
+	// About what a parsed page and column take beside their descriptions, which count in full: an FSST table is as large
+	// parsed as stored.
 	pageOverhead, columnOverhead = 640, 64
 )
 

@@ -49,7 +49,7 @@ func (l locator) find(field *lance.Field) (place, bool) {
 	for part := range l.parts {
 		column, ok := l.column(part, field)
 		// In format 2.0 every struct has a column, which is empty unless the struct is packed.
-		if ok && (isLeaf(field) || isPacked(field) || l.parts[part].File.holdsValues(column)) {
+		if ok && (isLeaf(field) || field.IsPacked() || l.parts[part].File.holdsValues(column)) {
 			return place{part, column}, true
 		}
 	}

@@ -4,17 +4,10 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 
 	"github.com/lance-flight/lance-flight/internal/lance"
 	"github.com/lance-flight/lance-flight/internal/lance/pb"
 )
-
-// isPacked reports whether a struct asks to be stored as one column.
-func isPacked(field *lance.Field) bool {
-	return field.Shape() == lance.Struct &&
-		(strings.EqualFold(field.Metadata[lance.PackedKey], "true") || strings.EqualFold(field.Metadata["packed"], "true"))
-}
 
 // packedPlaces returns where each child of a packed struct is among those that its column stores, or -1. They differ
 // once the field has been pruned, or has lost or gained a child.
@@ -70,7 +63,7 @@ func (f *File) appendColumnFields(list, fields []*lance.Field) []*lance.Field {
 	for _, field := range fields {
 		switch {
 		case field.ID == lance.NoField: // A child of a blob's descriptor.
-		case len(field.Children) == 0 || isPacked(field) || field.IsBlob():
+		case len(field.Children) == 0 || field.IsPacked() || field.IsBlob():
 			list = append(list, field)
 		case f.hasLevels:
 			list = f.appendColumnFields(list, field.Children)

@@ -9,10 +9,10 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/lance-flight/lance-flight/internal/lance"
 	"github.com/lance-flight/lance-flight/internal/lance/encoding"
+	"github.com/lance-flight/lance-flight/internal/parallel"
 )
 
 // Read returns one array for each top-level field, in stored form, that holds the given rows end to end. The rows must
@@ -45,7 +45,7 @@ func Read(ctx context.Context, mem memory.Allocator, parts []Part, fields []*lan
 			return nil, err
 		}
 	}
-	if err := r.fetchAll(ctx); err != nil {
+	if err := parallel.Each(ctx, len(parts), len(parts), r.fetchPart); err != nil {
 		return nil, err
 	}
 	arrays = make([]arrow.Array, 0, len(fields))
@@ -151,20 +151,6 @@ func (r *reader) blame(n *node, err error) error {
 		return nil
 	}
 	return r.parts[n.part].File.classify(fmt.Errorf("%w, in column %q", err, n.field.Name))
-}
-
-func (r *reader) fetchAll(ctx context.Context) error {
-	if len(r.parts) == 1 {
-		return r.fetchPart(ctx, 0)
-	}
-	group, ctx := errgroup.WithContext(ctx)
-	for part := range r.parts {
-		group.Go(func() (err error) {
-			defer survive(&err)
-			return r.fetchPart(ctx, part)
-		})
-	}
-	return group.Wait()
 }
 
 func (r *reader) fetchPart(ctx context.Context, index int) error {

@@ -76,7 +76,7 @@ func NewWriter(out io.Writer, fields []*lance.Field) (*Writer, error) {
 }
 
 func (w *Writer) addColumns(field *lance.Field, ancestors []*lance.Field, route []int) (err error) {
-	if !isLeaf(field) && !isPacked(field) {
+	if !isLeaf(field) && !field.IsPacked() {
 		for i, child := range field.Children {
 			if err := w.addColumns(child, append(slices.Clip(ancestors), field), append(slices.Clip(route), i)); err != nil {
 				return err

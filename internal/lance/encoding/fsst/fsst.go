@@ -20,9 +20,6 @@ type Table struct {
 	lengths [256]uint8
 }
 
-// TableBytes is the memory that a Table takes.
-const TableBytes = int64(unsafe.Sizeof(Table{}))
-
 // ParseTable reads Lance's form of a table. It returns nil if the table says that the strings were left as they are.
 func ParseTable(data []byte) (*Table, error) {
 	if len(data) < headerBytes {
