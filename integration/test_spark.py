@@ -13,6 +13,7 @@ from harness import spark as pyspark
 from harness.access import self_signed, token_of, write_tokens
 from harness.docs import examples
 from harness.judge import descriptors, fragment_rows, kinds, lance_payloads
+from harness.vitals import eventually
 from harness.web import fetch
 
 UTC = dt.timezone.utc
@@ -111,8 +112,11 @@ def test_a_failed_job_leaves_nothing(spark, server, name, write):
     with fails("BAD_BLOB"):
         write(rows.selectExpr("struct(IF(kind = '', NULL, binary(kind)) AS data) AS blob"), blob_columns="blob")
 
-    assert staged(server.client, name) == []
-    assert [file for file in server.root.files(name) if file.suffix in (".lance", ".manifest")] == []
+    with fails("DATASET_NOT_FOUND"):
+        server.client.action("describe", name)
+    # A task that is still running aborts its own upload.
+    eventually(lambda: not staged(server.client, name))
+    eventually(lambda: not any(file.suffix == ".lance" for file in server.root.files(name)))
 
 
 def test_blobs_from_bytes_uris_and_structs(spark, server, name, external, read, write):
@@ -123,7 +127,7 @@ def test_blobs_from_bytes_uris_and_structs(spark, server, name, external, read, 
         "id",
         "IF(id = 0, binary(''), NULL) AS bytes",
         f"'{uri}' AS link",
-        f"struct('{uri}' AS uri, 10 AS position, 100000L AS size, 'same' AS source_id) AS part",
+        f"struct(NULL AS data, '{uri}' AS uri, 10 AS position, 100000L AS size, 'same' AS source_id) AS part",
         "array(binary('in a list')) AS clips",
     )
     write(rows, blob_columns=["bytes", "link", "part", "clips"], bases={"media": external.as_uri()})
@@ -240,6 +244,7 @@ PUSHED = [
     "startswith(`the 'text'`, '100%')",
     "NOT endswith(`the 'text'`, '_') AND `the 'text'` LIKE '1%'",
     r"contains(`the 'text'`, '\\')",
+    "word = 'b' OR word > 'id'",
     "raw >= X'7f'",
     "day < DATE '1500-01-02'",
     "at = TIMESTAMP '2024-03-10 21:00:00'",
@@ -272,6 +277,7 @@ def test_pushed_conditions_select_what_spark_selects(server, name, read):
         "price": pa.array([big, big + Decimal("0.01"), Decimal("2.5"), None, 0, 1, 2], pa.decimal128(22, 2)),
         "flag": [True, False, None, True, False, None, True],
         "the 'text'": ["it's \\", "A", "a", None, "100%_", "😀", "100x"],
+        "word": pa.array(["a", "b", None, "z", "a", "b", "c"]).dictionary_encode(),
         "raw": [b"\x80", b"\x7f", b"", None, b"\x00", b"a", b"b"],
         "day": [dt.date(1500, 1, 1), dt.date(1500, 1, 2), None, *[NOON.date()] * 4],
         "at": pa.array([NOON + dt.timedelta(seconds=i) for i in range(7)], pa.timestamp("s", "America/New_York")),
@@ -322,6 +328,19 @@ def test_a_stream_commits_each_epoch_once(spark, server, name, tmp_path):
     run(partitions=1)
     assert sorted(server.root.lance(name).to_table()["value"].to_pylist()) == ["a", "b", "c", "d"]
     assert (server.root.lance(name).version, staged(server.client, name)) == (2, [])
+
+
+def test_a_complete_stream_overwrites_and_a_continuous_one_is_refused(spark, server, name, write, tmp_path):
+    write(spark.range(3))
+    options = {"format": "lance-flight", "server": server.location}
+    counts = spark.readStream.format("rate-micro-batch").load(rowsPerBatch=5).groupBy().count().writeStream
+    counts = counts.outputMode("complete").trigger(once=True)
+    counts.start(name, checkpointLocation=str(tmp_path / "a"), **options).awaitTermination()
+    assert server.root.lance(name).to_table().to_pydict() == {"count": [5]}
+
+    endless = spark.readStream.format("rate").load(numPartitions=1).writeStream.trigger(continuous="1 second")
+    with fails("not a continuous trigger"):
+        endless.start(name, checkpointLocation=str(tmp_path / "b"), **options).awaitTermination()
 
 
 def test_tokens_and_tls(spark, serve, tmp_path, read, write):

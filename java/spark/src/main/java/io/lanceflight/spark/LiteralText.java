@@ -35,7 +35,8 @@ final class LiteralText {
       return Optional.empty();
     }
     return switch (column.getTypeID()) {
-      case Bool, Int -> Optional.of(value.toString());
+      case Bool -> Optional.of(Boolean.toString((Boolean) value));
+      case Int -> Optional.of(Long.toString(((Number) value).longValue()));
       case FloatingPoint -> floating((Number) value, (ArrowType.FloatingPoint) column);
       case Decimal ->
           value instanceof Decimal decimal

@@ -64,7 +64,12 @@ final class TaskWriter implements DataWriter<InternalRow> {
   @Override
   public void abort() {
     if (client != null) {
-      Cleanup.run(() -> destination.abortStaged(client, upload));
+      Cleanup.run(
+          () -> {
+            // A put that was interrupted may still be finishing, and is in no list yet.
+            destination.settle(client, upload);
+            destination.abortStaged(client, upload);
+          });
     }
   }
 
