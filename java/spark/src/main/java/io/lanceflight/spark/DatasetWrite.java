@@ -1,7 +1,7 @@
 package io.lanceflight.spark;
 
 import java.util.UUID;
-import org.apache.spark.TaskContext;
+import org.apache.spark.SparkContext;
 import org.apache.spark.sql.catalyst.InternalRow;
 import org.apache.spark.sql.connector.write.BatchWrite;
 import org.apache.spark.sql.connector.write.DataWriter;
@@ -98,16 +98,16 @@ record DatasetWrite(Destination destination, String queryId) implements Write {
 
     @Override
     public StreamingDataWriterFactory createStreamingWriterFactory(PhysicalWriteInfo info) {
+      // In continuous processing a repeated epoch can hold other rows, which would be dropped as a replay.
+      if (Boolean.parseBoolean(SparkContext.getOrCreate().getLocalProperty("__is_continuous_processing"))) {
+        throw new UnsupportedOperationException(
+            "lance-flight takes micro-batches, not a continuous trigger");
+      }
       return this;
     }
 
     @Override
     public DataWriter<InternalRow> createWriter(int partition, long attemptId, long epoch) {
-      // There a repeated epoch can hold other rows, which would be dropped as a replay.
-      if (Boolean.parseBoolean(TaskContext.get().getLocalProperty("__is_continuous_processing"))) {
-        throw new UnsupportedOperationException(
-            "lance-flight takes micro-batches, not a continuous trigger");
-      }
       return new TaskWriter(destination, job(epoch).uploadOf(partition, attemptId));
     }
 
