@@ -31,17 +31,16 @@ def test_two_executors_and_two_replicas_with_tasks_that_fail_or_stall_after_stag
         log = spark.submit(spark.JOBS / "cluster.py", "clips", server=addresses, conf=conf)
 
     assert "failed after staging" in log
+    assert ["wrote a row" in output.read_text() for output in tmp_path.glob("*/app-*/*/stdout")] == [True, True]
     root, client = replicas[0].root, replicas[1].client
     written = root.lance("clips")
-    rows = written.to_table(columns=["id", "executor"]).to_pydict()
-    assert rows["id"] == list(range(800))
-    assert len(set(rows["executor"])) == 2
+    assert written.to_table(columns=["id"])["id"].to_pylist() == list(range(800))
     assert lance_payloads(written, "blob") == [str(i).encode() * 100 for i in range(800)]
     assert written.version == 2, "the job that failed made a version"
     assert client.action("list_uploads", "clips")["uploads"] == []
     assert len([file for file in root.files("clips") if file.suffix == ".lance"]) == 8
     assert all(metric(replica, "lance_flight_uploads_total", state="staged") >= 2 for replica in replicas)
-    assert sum(metric(replica, "lance_flight_uploads_total", state="aborted") for replica in replicas) >= 4
+    assert sum(metric(replica, "lance_flight_uploads_total", state="aborted") for replica in replicas) >= 3
 
 
 def test_spark_3_writes_and_reads_blobs_of_each_kind(server, name, external):

@@ -3,14 +3,14 @@ import org.apache.spark.sql.api.java.UDF1;
 import org.apache.spark.util.TaskCompletionListener;
 
 /**
- * An SQL function that returns its process's id, and gives its task a fault for when it has done
- * all its work. The driver then never hears of what that attempt staged.
+ * An SQL function that logs and returns its argument, and gives its task that fault for when it has
+ * done all its work. The driver then never hears of what that attempt staged.
  */
-public final class AfterStaging implements UDF1<String, Long> {
+public final class AfterStaging implements UDF1<String, String> {
   private static final long serialVersionUID = 1L;
 
   @Override
-  public Long call(String fault) {
+  public String call(String fault) {
     TaskContext task = TaskContext.get();
     boolean first = task.attemptNumber() == 0;
     if (fault.equals("fail always") || (first && fault.equals("fail once"))) {
@@ -18,7 +18,8 @@ public final class AfterStaging implements UDF1<String, Long> {
     } else if (first && fault.equals("stall")) {
       task.addTaskCompletionListener((TaskCompletionListener) AfterStaging::stall);
     }
-    return ProcessHandle.current().pid();
+    System.out.println("wrote a row with the fault: " + fault);
+    return fault;
   }
 
   private static void fail(TaskContext task) {

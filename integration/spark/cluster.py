@@ -4,11 +4,11 @@ import sys
 import time
 
 from pyspark.sql import SparkSession
-from pyspark.sql.types import LongType
+from pyspark.sql.types import StringType
 
 (dataset,) = sys.argv[1:]
 spark = SparkSession.builder.getOrCreate()
-spark.udf.registerJavaFunction("after_staging", "AfterStaging", LongType())
+spark.udf.registerJavaFunction("after_staging", "AfterStaging", StringType())
 while spark.sparkContext._jsc.sc().getExecutorIds().size() < 2:
     time.sleep(0.1)
 
@@ -17,7 +17,7 @@ def append(first_id, fault):
     rows = spark.range(first_id, first_id + 400, numPartitions=4).selectExpr(
         "id",
         "binary(repeat(string(id), 100)) AS blob",
-        f"after_staging(IF(id % 400 = 150, '{fault}', '')) AS executor",
+        f"after_staging(IF(id % 400 = 150, '{fault}', '')) AS fault",
     )
     rows.write.format("lance-flight").option("blob_columns", "blob").mode("append").save(dataset)
 

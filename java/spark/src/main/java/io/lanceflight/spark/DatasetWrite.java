@@ -98,8 +98,10 @@ record DatasetWrite(Destination destination, String queryId) implements Write {
 
     @Override
     public StreamingDataWriterFactory createStreamingWriterFactory(PhysicalWriteInfo info) {
-      // In continuous processing a repeated epoch can hold other rows, which would be dropped as a replay.
-      if (Boolean.parseBoolean(SparkContext.getOrCreate().getLocalProperty("__is_continuous_processing"))) {
+      // In continuous processing a repeated epoch can hold other rows, which would be dropped as a
+      // replay.
+      if (Boolean.parseBoolean(
+          SparkContext.getOrCreate().getLocalProperty("__is_continuous_processing"))) {
         throw new UnsupportedOperationException(
             "lance-flight takes micro-batches, not a continuous trigger");
       }
