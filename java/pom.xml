@@ -13,6 +13,19 @@
     <module>spark</module>
   </modules>
 
+  <profiles>
+    <profile>
+      <!-- Trino's own classes need Java 25. -->
+      <id>trino</id>
+      <activation>
+        <jdk>[25,)</jdk>
+      </activation>
+      <modules>
+        <module>trino</module>
+      </modules>
+    </profile>
+  </profiles>
+
   <properties>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
     <maven.compiler.release>17</maven.compiler.release>

@@ -1,0 +1,109 @@
+package io.lanceflight.trino;
+
+import io.airlift.slice.Slice;
+import io.airlift.slice.Slices;
+import io.lanceflight.Dataset;
+import io.lanceflight.FragmentMetadata;
+import io.lanceflight.FragmentOperation;
+import io.lanceflight.FragmentWriter;
+import io.lanceflight.LanceFlightClient;
+import io.lanceflight.WriteParams;
+import io.trino.spi.connector.ConnectorInsertTableHandle;
+import io.trino.spi.connector.ConnectorOutputTableHandle;
+import io.trino.spi.connector.ConnectorSession;
+import io.trino.spi.type.Type;
+import java.nio.ByteBuffer;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.UUID;
+import org.apache.arrow.vector.types.pojo.Field;
+import org.apache.arrow.vector.types.pojo.Schema;
+
+/**
+ * One statement's write: workers stage uploads, and the coordinator commits them together.
+ *
+ * @param arrowSchema the fields that are sent, as an Arrow message
+ * @param prefix what the names of all its uploads start with, so that they can be found and aborted
+ */
+public record LanceWrite(
+    String dataset,
+    WriteParams.WriteMode mode,
+    Optional<Long> readVersion,
+    List<Type> types,
+    byte[] arrowSchema,
+    String prefix)
+    implements ConnectorInsertTableHandle, ConnectorOutputTableHandle {
+
+  static LanceWrite of(
+      ConnectorSession session,
+      String dataset,
+      WriteParams.WriteMode mode,
+      Optional<Long> readVersion,
+      List<Type> types,
+      List<Field> fields) {
+    // Two clusters may give a query the same id.
+    String prefix = "trino-" + session.getQueryId() + "-" + UUID.randomUUID() + "-";
+    return new LanceWrite(
+        dataset, mode, readVersion, types, new Schema(fields).serializeAsMessage(), prefix);
+  }
+
+  Schema schema() {
+    return Schema.deserializeMessage(ByteBuffer.wrap(arrowSchema));
+  }
+
+  String newUploadName() {
+    return prefix + UUID.randomUUID();
+  }
+
+  FragmentWriter open(LanceFlightClient client, String upload) {
+    WriteParams params = WriteParams.builder().withMode(mode).withUploadName(upload).build();
+    return new FragmentWriter(client, dataset, schema(), params);
+  }
+
+  /** Stages no rows. The server refuses this for whatever it would refuse every worker for. */
+  List<FragmentMetadata> stageSchema(LanceFlightClient client) {
+    try (FragmentWriter writer = open(client, newUploadName())) {
+      return writer.finish();
+    }
+  }
+
+  void commit(LanceFlightClient client, List<FragmentMetadata> staged) {
+    FragmentOperation operation =
+        switch (mode) {
+          case APPEND -> new FragmentOperation.Append(staged);
+          case CREATE -> new FragmentOperation.Create(staged);
+          case OVERWRITE -> new FragmentOperation.Overwrite(staged);
+          case MERGE -> new FragmentOperation.Merge(staged);
+        };
+    Dataset.commit(client, dataset, operation, readVersion);
+  }
+
+  /** Asks the server what is staged, since a failed query does not report its uploads. */
+  void abort(LanceFlightClient client, String namePrefix) {
+    List<String> names =
+        ((List<?>) client.action("list_uploads", Map.of("dataset", dataset)).get("uploads"))
+            .stream()
+                .map(upload -> (String) ((Map<?, ?>) upload).get("upload"))
+                .filter(name -> name.startsWith(namePrefix))
+                .toList();
+    if (!names.isEmpty()) {
+      client.action("abort", Map.of("dataset", dataset, "uploads", names));
+    }
+  }
+
+  /** How a worker reports an upload to the coordinator. */
+  static Slice encode(FragmentMetadata staged) {
+    return Slices.utf8Slice(staged.rows() + " " + staged.blobBytes() + " " + staged.upload());
+  }
+
+  static FragmentMetadata decode(Slice report) {
+    String[] words = report.toStringUtf8().split(" ", 3);
+    return new FragmentMetadata(words[2], Long.parseLong(words[0]), Long.parseLong(words[1]));
+  }
+
+  @Override
+  public String toString() {
+    return dataset;
+  }
+}
