@@ -85,6 +85,24 @@ def test_portable_types_keep_the_values(server, name):
     ]
 
 
+def test_portable_leaves_with_and_without_nulls(client, name):
+    samples = [
+        *((kind, 7) for kind in (pa.uint8(), pa.uint16(), pa.uint32(), pa.uint64(), pa.float16(), pa.decimal256(9))),
+        *((kind, b"ab") for kind in (pa.binary(2), pa.large_binary())),
+        (pa.large_string(), ""),
+        (pa.date64(), 0),
+        (pa.list_(pa.binary(2)), [b"ab"]),
+    ]
+    table = pa.table({f"c{i}": pa.array([value, None], kind) for i, (kind, value) in enumerate(samples)})
+    client.put(name, table)
+    for indices in ([0], [1], [1, 0]):
+        assert client.scan(name, portable=True, indices=indices).to_pylist() == table.take(indices).to_pylist()
+    assert client.scan(name, filter="c6 = X'6162' AND CAST(c6 AS STRING) = 'ab'").num_rows == 1
+    client.put(f"{name}_full", table.slice(0, 1))
+    assert client.scan(f"{name}_full", portable=True).to_pylist() == table.slice(0, 1).to_pylist()
+    assert client.scan(f"{name}_full", filter="c6 = X'6162' AND CAST(c6 AS STRING) = 'ab'").num_rows == 1
+
+
 def test_portable_never_wraps_a_number(client, name):
     client.put(name, pa.table({"hash": pa.array([2**63], pa.uint64())}))
     with refused("UNSUPPORTED", "hash"):

@@ -132,6 +132,9 @@ func castLeaf(ctx context.Context, data arrow.ArrayData, to arrow.DataType) (arr
 	}
 	values := arrayOf(data)
 	defer values.Release()
+	if fixed, ok := values.(*array.FixedSizeBinary); ok {
+		return binaryData(fixed), nil
+	}
 	options := compute.SafeCastOptions(to)
 	options.AllowTimeTruncate = true // A date64 may carry a time of day, which means nothing.
 	cast, err := compute.CastArray(ctx, values, options)
@@ -139,6 +142,21 @@ func castLeaf(ctx context.Context, data arrow.ArrayData, to arrow.DataType) (arr
 		return nil, err
 	}
 	return dataOf(cast), nil
+}
+
+// binaryData stands in for Arrow's cast, which panics, in a goroutine of its own, on an array with no validity bitmap.
+func binaryData(values *array.FixedSizeBinary) arrow.ArrayData {
+	builder := array.NewBinaryBuilder(memory.DefaultAllocator, arrow.BinaryTypes.Binary)
+	defer builder.Release()
+	builder.Reserve(values.Len())
+	for i := range values.Len() {
+		if values.IsNull(i) {
+			builder.AppendNull()
+		} else {
+			builder.Append(values.Value(i))
+		}
+	}
+	return dataOf(builder.NewArray())
 }
 
 // arrayOf exchanges a reference to data for one to its array.
