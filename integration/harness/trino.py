@@ -15,7 +15,7 @@ from .server import REPO, clean_environment
 from .vitals import eventually
 
 TARGET = REPO / "java" / "trino" / "target"
-JVM_FLAGS = ["--add-modules=jdk.incubator.vector", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx2g"]
+JVM_FLAGS = ["--add-modules=jdk.incubator.vector", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xms1g", "-Xmx2g"]
 
 
 @functools.cache

@@ -14,7 +14,7 @@
   <properties>
     <maven.compiler.release>25</maven.compiler.release>
     <trino.version>483</trino.version>
-    <test.jvm.flags>--add-opens=java.base/java.nio=ALL-UNNAMED --sun-misc-unsafe-memory-access=allow --add-modules=jdk.incubator.vector --enable-native-access=ALL-UNNAMED -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xmx2g</test.jvm.flags>
+    <test.jvm.flags>--add-opens=java.base/java.nio=ALL-UNNAMED --sun-misc-unsafe-memory-access=allow --add-modules=jdk.incubator.vector --enable-native-access=ALL-UNNAMED -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xms2g -Xmx2g</test.jvm.flags>
     <plugin.folder>${project.build.directory}/plugin/lance-flight</plugin.folder>
   </properties>
 
