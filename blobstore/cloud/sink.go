@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -18,6 +19,8 @@ const (
 	maxPartBytes   = 2 << 30
 
 	defaultCopyPartBytes = 512 << 20
+
+	answerGrace = 5 * time.Second
 )
 
 // sink sends an object in one request if it fits one part, and otherwise sends
@@ -123,10 +126,9 @@ func (s *sink) sendPart() error {
 }
 
 func (s *sink) Commit() error {
-	s.mayExist = true
 	if s.upload == nil {
 		defer s.part.release()
-		return s.driver.put(s.ctx, s.name, s.part.reader(), false)
+		return s.makeObject(func(ctx context.Context) error { return s.driver.put(ctx, s.name, s.part.reader(), false) })
 	}
 	if s.part.size > 0 {
 		if err := s.sendPart(); err != nil {
@@ -137,8 +139,8 @@ func (s *sink) Commit() error {
 	if err := s.sending.Wait(); err != nil {
 		return err
 	}
-	err := s.driver.do(s.ctx, s.call(s.sent), func(ctx context.Context) error {
-		return s.upload.complete(ctx, s.parts, s.sent)
+	err := s.makeObject(func(ctx context.Context) error {
+		return s.driver.do(ctx, s.call(s.sent), func(ctx context.Context) error { return s.upload.complete(ctx, s.parts, s.sent) })
 	})
 	if errors.Is(err, blobstore.ErrNotFound) {
 		// The upload is gone either because a lost reply completed it, or because it was swept.
@@ -148,6 +150,20 @@ func (s *sink) Commit() error {
 		return s.driver.unavailable(s.call(0), "has dropped the unfinished upload")
 	}
 	return err
+}
+
+// makeObject sends the request that makes the object, and waits a while for its answer even if the caller leaves. A
+// request that was merely cut off could still land after Abort has removed nothing.
+func (s *sink) makeObject(send func(context.Context) error) error {
+	if err := s.ctx.Err(); err != nil {
+		return err
+	}
+	s.mayExist = true
+	ctx, cancel := context.WithCancel(context.WithoutCancel(s.ctx))
+	defer cancel()
+	stop := context.AfterFunc(s.ctx, func() { time.AfterFunc(answerGrace, cancel) })
+	defer stop()
+	return cmp.Or(send(ctx), s.ctx.Err())
 }
 
 func (s *sink) Abort() {
@@ -184,8 +200,9 @@ func (d *driver) Copy(ctx context.Context, from, to string) error {
 func (s *sink) copyFrom(from string, size int64) error {
 	copier, inParts := s.driver.service.(partCopier)
 	if !inParts || size <= s.driver.copyPartBytes {
-		s.mayExist = true
-		return s.driver.do(s.ctx, s.call(size), func(ctx context.Context) error { return s.driver.service.copy(ctx, from, s.name) })
+		return s.makeObject(func(ctx context.Context) error {
+			return s.driver.do(ctx, s.call(size), func(ctx context.Context) error { return s.driver.service.copy(ctx, from, s.name) })
+		})
 	}
 	if err := s.begin(copier.beginCopy); err != nil {
 		return err
