@@ -69,6 +69,7 @@ func (l *Log) head(ctx context.Context) (*Snapshot, error) {
 			continue
 		}
 		if err == nil {
+			head.inheritWatch(known.snapshot)
 			l.rememberHead(cached{head, folderStamp}, known.snapshot)
 		}
 		return head, err

@@ -36,9 +36,29 @@ type run struct {
 	// backlog is set if the last attempt ended with more appends waiting; unbroken counts those since the last gap.
 	backlog  bool
 	unbroken int
+	lanceWatch
+}
+
+// lanceWatch is what is known of a Lance writer that is trying to commit.
+type lanceWatch struct {
 	// lanceFiles are the transaction files of Lance's at the last look, or nil before the first.
 	lanceFiles []string
+	// sightings counts its attempts that were seen. The gaps widen with each.
+	sightings  int
 	yieldUntil time.Time
+}
+
+// inheritWatch keeps up the watch across another replica's commit, which is not the one that Lance was waiting to make.
+func (s *Snapshot) inheritWatch(earlier *Snapshot) {
+	if earlier == nil || s.run == earlier.run || !strings.HasPrefix(s.Manifest.TransactionFile, ownTransactionPrefix) {
+		return
+	}
+	earlier.run.mu.Lock()
+	watch := earlier.run.lanceWatch
+	earlier.run.mu.Unlock()
+	s.run.mu.Lock()
+	defer s.run.mu.Unlock()
+	s.run.lanceWatch = watch
 }
 
 // took notes a successful attempt, and decides when the next may start.
@@ -51,7 +71,7 @@ func (r *run) took(attempt time.Duration, backlog, rivals bool) {
 	var gap time.Duration
 	switch {
 	case time.Now().Before(r.yieldUntil):
-		gap = yieldingGap * attempt
+		gap = yieldingGap * attempt * time.Duration(r.sightings)
 	case rivals:
 		gap = rand.N(rivalGap*attempt + 1)
 	case r.unbroken >= unbrokenAttempts:
@@ -81,7 +101,7 @@ func (l *Log) watchForLance(ctx context.Context, r *run) error {
 	r.mu.Lock()
 	known, busy := r.lanceFiles, r.backlog
 	r.mu.Unlock()
-	if !busy || !l.store.IsRemote() || len(known) >= maxWatchedFiles {
+	if !l.store.IsRemote() || !busy && !l.registry.rivalry.recent(l.name) || len(known) >= maxWatchedFiles {
 		return nil
 	}
 	files, err := l.listLanceTransactions(ctx, known)
@@ -91,7 +111,10 @@ func (l *Log) watchForLance(ctx context.Context, r *run) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.lanceFiles = files; known != nil && len(files) >= len(known) && !slices.Equal(files, known) {
-		r.yieldUntil = time.Now().Add(lancePatience)
+		if time.Now().After(r.yieldUntil) {
+			r.sightings = 0
+		}
+		r.sightings, r.yieldUntil = r.sightings+1, time.Now().Add(lancePatience)
 	}
 	return nil
 }

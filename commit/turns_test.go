@@ -33,6 +33,8 @@ func TestABusyServerYieldsToALanceWriterUntilItGetsThrough(t *testing.T) {
 		require.Zero(t, gap())
 		require.NoError(t, w.store.Put(t.Context(), r.Key("_transactions/1-trying.txn"), nil))
 		require.Equal(t, yieldingGap*time.Millisecond, gap())
+		w.replica().append(1)
+		require.Equal(t, yieldingGap*time.Millisecond, gap(), "another replica's commit is not Lance's")
 		commitSilently(w, 1)
 		require.Zero(t, gap())
 	})
