@@ -64,9 +64,29 @@ func (d *download) sendSchema() error {
 		return nil
 	}
 	d.schemaPending = false
-	payload := ipc.GetSchemaPayload(d.schema, memory.DefaultAllocator)
+	message, ok := d.call.server.schemas.Get(d.schema)
+	if !ok {
+		message = encodeSchema(d.schema)
+		d.call.server.schemas.Put(d.schema, message)
+	}
+	return d.call.send([][]byte{message}, nil)
+}
+
+// schemaMessage is the FlightData that starts a download. Reads of one snapshot
+// share their schema, and encoding it would be a tenth of the work of a small one.
+type schemaMessage []byte
+
+const schemaCacheBytes = 1 << 20
+
+// MemorySize also counts the schema that the cache keeps as its key.
+func (m schemaMessage) MemorySize() int64 { return 4 * int64(len(m)) }
+
+func encodeSchema(schema *arrow.Schema) schemaMessage {
+	payload := ipc.GetSchemaPayload(schema, memory.DefaultAllocator)
 	defer payload.Release()
-	return d.sendPayload(payload, nil)
+	header := payload.Meta()
+	defer header.Release()
+	return protowire.AppendBytes(protowire.AppendTag(nil, fieldHeader, protowire.BytesType), header.Bytes())
 }
 
 func (d *download) sendBatch(batch arrow.RecordBatch) error {
@@ -124,7 +144,7 @@ func holdsDictionary(fields []arrow.Field) bool {
 	})
 }
 
-// sendPayload sends a payload whose buffers belong to the batch or to the garbage collector. A schema has no batch.
+// sendPayload sends a payload whose buffers belong to the batch or to the garbage collector.
 func (d *download) sendPayload(payload ipc.Payload, batch arrow.RecordBatch) error {
 	const usualParts = 16
 	d.parts = append(slices.Grow(d.parts[:0], usualParts), nil)
@@ -134,15 +154,11 @@ func (d *download) sendPayload(payload ipc.Payload, batch arrow.RecordBatch) err
 	}
 	header := payload.Meta()
 	defer header.Release()
-	if batch == nil {
-		d.parts[0] = protowire.AppendBytes(protowire.AppendTag(nil, fieldHeader, protowire.BytesType), header.Bytes())
-	} else {
-		bodySize := 0
-		for _, part := range d.parts {
-			bodySize += len(part)
-		}
-		d.parts[0] = frameBody(header.Bytes(), bodySize)
+	bodySize := 0
+	for _, part := range d.parts {
+		bodySize += len(part)
 	}
+	d.parts[0] = frameBody(header.Bytes(), bodySize)
 	return d.call.send(d.parts, batch)
 }
 

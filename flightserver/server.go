@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/apache/arrow-go/v18/arrow"
 	flightpb "github.com/apache/arrow-go/v18/arrow/flight/gen/flight"
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/semaphore"
@@ -26,6 +27,7 @@ import (
 	"github.com/lance-flight/lance-flight/actions"
 	"github.com/lance-flight/lance-flight/blobstore"
 	"github.com/lance-flight/lance-flight/internal/auth"
+	"github.com/lance-flight/lance-flight/internal/cache"
 	"github.com/lance-flight/lance-flight/wire"
 )
 
@@ -57,6 +59,7 @@ type Server struct {
 	// largeRequests admits big tickets and action bodies a few at a time.
 	largeRequests *semaphore.Weighted
 	abandoned     abandonedStreams
+	schemas       *cache.Cache[*arrow.Schema, schemaMessage]
 
 	requestPrefix string
 	requests      atomic.Uint64
@@ -78,6 +81,7 @@ func newServer(config Config, service flightpb.FlightServiceServer) *Server {
 		metrics:       newMetrics(config.Registerer),
 		largeRequests: semaphore.NewWeighted(largeRequestShare(config.Budget)),
 		abandoned:     abandonedStreams{limit: config.Budget.Limit() / 4},
+		schemas:       cache.New[*arrow.Schema, schemaMessage]("schemas", schemaCacheBytes, config.Registerer),
 		requestPrefix: rand.Text()[:6],
 		draining:      make(chan struct{}),
 	}
