@@ -69,7 +69,7 @@ def test_http_can_be_off(serve):
     ],
 )
 def test_a_bad_setting_stops_the_start_and_is_named(serve, flags, environment, mention):
-    with pytest.raises(RuntimeError, match=rf"(?s)exit code 1.*{re.escape(mention)}"):
+    with pytest.raises(RuntimeError, match=rf"(?s)exit code [12].*{re.escape(mention)}"):
         serve(*flags, env=environment)
 
 

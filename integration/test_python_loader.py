@@ -60,8 +60,8 @@ def run(python, script, *arguments):
 
 
 IN_PYTORCH = """
+from torch.utils.data import DataLoader  # First: it needs a newer C++ library than the one that pyarrow would load.
 import sys, lance_flight
-from torch.utils.data import DataLoader
 loader = lance_flight.connect(sys.argv[1]).dataset(sys.argv[2]).loader(["n", "image"], 7, seed=5)
 expected = [batch.to_pydict() for batch in loader]
 assert len(expected) == 8

@@ -27,7 +27,7 @@ def binary():
     path.parent.mkdir(exist_ok=True)
     with open(path.parent / ".lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        subprocess.run(["go", "build", "-o", path, "./cmd/lance-flight"], cwd=REPO, check=True)
+        subprocess.run(["make", "--silent", "build"], cwd=REPO, check=True)
     return path
 
 
