@@ -132,17 +132,19 @@ func TestABrokenScanGoesOnAtItsVersion(t *testing.T) {
 func TestABrokenReadDoesNotGoOnInADatasetMadeAnew(t *testing.T) {
 	p, through, direct := flaky(t)
 	put(t, direct, pets(t, 0, noises(20, 20*kib)...))
-	replaced := make(chan struct{})
+	reached, replaced := make(chan struct{}), make(chan struct{})
 	p.breakOn(1, func(received traffic) bool {
 		if !afterReceiving(150 * kib)(received) {
 			return false
 		}
+		close(reached)
 		<-replaced
 		return true
 	})
 	var last error
 	for payload, err := range through.ReadBlobs(t.Context(), "image", client.ReadOptions{Tuning: client.Tuning{BatchBytes: 1}}) {
 		if last = err; err == nil && payload.Index == 0 {
+			<-reached // Or the first call could itself meet the drop, ahead of the break.
 			_, err = direct.Drop(t.Context())
 			require.NoError(t, err)
 			put(t, direct, pets(t, 0, noises(20, 10)...))
