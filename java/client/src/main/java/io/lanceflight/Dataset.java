@@ -133,8 +133,7 @@ public final class Dataset {
 
   /** The schema that a scan would have. */
   public Schema getSchema(ScanOptions options) {
-    FlightDescriptor descriptor = FlightDescriptor.command(Json.encode(pinned(options.keys)));
-    return client.retry(() -> client.flight.getSchema(descriptor, client.headers).getSchema());
+    return client.schemaOf(pinned(options.keys));
   }
 
   /** Reads rows in batches. The reader must be closed. */

@@ -13,6 +13,7 @@ import org.apache.arrow.flight.CallOption;
 import org.apache.arrow.flight.Criteria;
 import org.apache.arrow.flight.FlightCallHeaders;
 import org.apache.arrow.flight.FlightClient;
+import org.apache.arrow.flight.FlightDescriptor;
 import org.apache.arrow.flight.FlightInfo;
 import org.apache.arrow.flight.HeaderCallOption;
 import org.apache.arrow.flight.Location;
@@ -21,6 +22,7 @@ import org.apache.arrow.memory.BufferAllocator;
 import org.apache.arrow.memory.RootAllocator;
 import org.apache.arrow.util.AutoCloseables;
 import org.apache.arrow.vector.ipc.ArrowReader;
+import org.apache.arrow.vector.types.pojo.Schema;
 
 /**
  * A connection to a server, which threads may share. Close it after all that was read through it.
@@ -137,6 +139,11 @@ public final class LanceFlightClient implements AutoCloseable {
   /** Reads one part of a scan that {@link Dataset#split} divided, perhaps in another process. */
   public ArrowReader read(ScanSplit split) {
     return new ScanReader(this, Json.decode(split.ticket().getBytes(StandardCharsets.UTF_8)));
+  }
+
+  Schema schemaOf(Map<String, Object> ticket) {
+    FlightDescriptor descriptor = FlightDescriptor.command(Json.encode(ticket));
+    return retry(() -> flight.getSchema(descriptor, headers).getSchema());
   }
 
   Backoff backoff() {

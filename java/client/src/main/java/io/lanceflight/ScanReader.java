@@ -6,7 +6,9 @@ import java.util.Map;
 import java.util.Set;
 import org.apache.arrow.vector.VectorUnloader;
 import org.apache.arrow.vector.dictionary.Dictionary;
+import org.apache.arrow.vector.dictionary.DictionaryProvider;
 import org.apache.arrow.vector.ipc.ArrowReader;
+import org.apache.arrow.vector.ipc.message.ArrowRecordBatch;
 import org.apache.arrow.vector.types.pojo.Schema;
 
 /**
@@ -14,39 +16,72 @@ import org.apache.arrow.vector.types.pojo.Schema;
  * copied.
  */
 final class ScanReader extends ArrowReader {
+  private final LanceFlightClient client;
+  private final Map<String, Object> ticket;
   private final ResumingStream stream;
+  private RowByRowScan rowByRow;
   private long rowsRead;
   private long bytesRead;
 
   ScanReader(LanceFlightClient client, Map<String, Object> ticket) {
     super(client.allocator());
-    stream = new ResumingStream(client, () -> after(ticket, rowsRead));
+    this.client = client;
+    this.ticket = ticket;
+    stream = new ResumingStream(client, this::remaining);
   }
 
-  private static Map<String, Object> after(Map<String, Object> ticket, long rows) {
-    if (rows == 0) {
+  private Map<String, Object> remaining() {
+    if (rowsRead == 0) {
       return ticket;
     }
     Long limit = (Long) ticket.get("limit");
     return Json.with(
         ticket,
         "offset",
-        (Long) ticket.getOrDefault("offset", 0L) + rows,
+        (Long) ticket.getOrDefault("offset", 0L) + rowsRead,
         "limit",
-        limit == null ? null : limit - rows);
+        limit == null ? null : limit - rowsRead);
   }
 
   @Override
   public boolean loadNextBatch() throws IOException {
     prepareLoadNextBatch();
-    if (!stream.next()) {
+    ArrowRecordBatch batch = nextBatch();
+    if (batch == null) {
       return false;
     }
-    var batch = new VectorUnloader(stream.current().getRoot()).getRecordBatch();
     rowsRead += batch.getLength();
     bytesRead += batch.computeBodyLength();
     loadRecordBatch(batch);
     return true;
+  }
+
+  private ArrowRecordBatch nextBatch() throws IOException {
+    if (rowByRow == null) {
+      try {
+        return stream.next()
+            ? new VectorUnloader(stream.current().getRoot()).getRecordBatch()
+            : null;
+      } catch (LanceFlightException e) {
+        goRowByRow(e);
+      }
+    }
+    return rowByRow.next(getVectorSchemaRoot().getSchema());
+  }
+
+  /** Returns the scan's schema, or throws the failure if fetching blobs apart would not mend it. */
+  private Schema goRowByRow(LanceFlightException failure) throws IOException {
+    if (failure.reason() != Reason.TOO_LARGE || !"bytes".equals(ticket.get("blobs"))) {
+      throw failure;
+    }
+    Schema schema = client.schemaOf(ticket);
+    rowByRow = new RowByRowScan(client, remaining());
+    if (!rowByRow.canGive(schema)) {
+      rowByRow.close();
+      rowByRow = null;
+      throw failure;
+    }
+    return schema;
   }
 
   @Override
@@ -56,12 +91,16 @@ final class ScanReader extends ArrowReader {
 
   @Override
   public Dictionary lookup(long id) {
-    return stream.current().getDictionaryProvider().lookup(id);
+    return dictionaries().lookup(id);
   }
 
   @Override
   public Set<Long> getDictionaryIds() {
-    return stream.current().getDictionaryProvider().getDictionaryIds();
+    return dictionaries().getDictionaryIds();
+  }
+
+  private DictionaryProvider dictionaries() {
+    return rowByRow == null ? stream.current().getDictionaryProvider() : rowByRow.descriptors;
   }
 
   @Override
@@ -72,12 +111,19 @@ final class ScanReader extends ArrowReader {
   }
 
   @Override
-  protected Schema readSchema() {
-    return stream.current().getSchema();
+  protected Schema readSchema() throws IOException {
+    try {
+      return stream.current().getSchema();
+    } catch (LanceFlightException e) {
+      return goRowByRow(e);
+    }
   }
 
   @Override
-  protected void closeReadSource() {
+  protected void closeReadSource() throws IOException {
     stream.close();
+    if (rowByRow != null) {
+      rowByRow.close();
+    }
   }
 }

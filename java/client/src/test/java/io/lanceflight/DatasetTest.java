@@ -13,6 +13,7 @@ import java.io.IOException;
 import java.io.InputStream;
 import java.io.ObjectInputStream;
 import java.io.ObjectOutputStream;
+import java.io.RandomAccessFile;
 import java.net.URI;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -263,6 +264,37 @@ class DatasetTest {
           RowSelector.all());
       List<BlobFile> files = dataset.takeBlobsByIndices(List.of(1L, 4L), "blob");
       assertEquals(files.get(0).objectUrl(), files.get(1).objectUrl());
+    }
+  }
+
+  @Test
+  void aScanOfBytesFetchesABlobPastTheMessageLimitInPieces() throws IOException {
+    int size = 280 << 20;
+    Path video = server.external.resolve("video");
+    try (RandomAccessFile sparse = new RandomAccessFile(video.toFile(), "rw")) {
+      sparse.seek(size - 1);
+      sparse.write(7);
+    }
+    BlobArray.Builder blobs =
+        BlobArray.builder().add(noise(1)).add(video.toUri().toString()).addNull().add(new byte[0]);
+    try (VectorSchemaRoot root = rows(0, blobs)) {
+      Dataset.write(client, "video", root, PARAMS);
+    }
+    for (boolean portable : new boolean[] {false, true}) {
+      ScanOptions options =
+          ScanOptions.builder().blobs(ScanOptions.BlobForm.BYTES).portable(portable).build();
+      List<String> seen = new ArrayList<>();
+      try (ArrowReader reader = Dataset.open(client, "video").scan(options)) {
+        while (reader.loadNextBatch()) {
+          VectorSchemaRoot root = reader.getVectorSchemaRoot();
+          for (int row = 0; row < root.getRowCount(); row++) {
+            byte[] blob = (byte[]) root.getVector("blob").getObject(row);
+            seen.add(root.getVector("id").getObject(row) + ":" + (blob == null ? -1 : blob.length));
+            assertTrue(blob == null || blob.length < size || blob[size - 1] == 7);
+          }
+        }
+      }
+      assertEquals(List.of("0:1", "1:" + size, "2:-1", "3:0"), seen);
     }
   }
 
