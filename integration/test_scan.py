@@ -103,6 +103,15 @@ def test_portable_leaves_with_and_without_nulls(client, name):
     assert client.scan(f"{name}_full", filter="c6 = X'6162' AND CAST(c6 AS STRING) = 'ab'").num_rows == 1
 
 
+def test_portable_decodes_a_dictionary_of_any_values(server, name):
+    samples = [(pa.bool_(), True), (pa.binary(), b"ab"), (pa.uint8(), 200), (pa.large_string(), "é")]
+    columns = {f"c{i}": pa.array([value, None, value], kind) for i, (kind, value) in enumerate(samples)}
+    server.root.write(name, pa.table({column: values.dictionary_encode() for column, values in columns.items()}))
+    for indices in ([0], [1], [2, 1, 0]):
+        expected = pa.table(columns).take(indices).to_pylist()
+        assert server.client.scan(name, portable=True, indices=indices).to_pylist() == expected
+
+
 def test_portable_never_wraps_a_number(client, name):
     client.put(name, pa.table({"hash": pa.array([2**63], pa.uint64())}))
     with refused("UNSUPPORTED", "hash"):

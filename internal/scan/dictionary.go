@@ -7,6 +7,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
+	"github.com/apache/arrow-go/v18/arrow/memory"
 )
 
 // gatherDictionary copies the indices, and joins the dictionaries if the picks have more than one. Arrow's own unifier
@@ -70,6 +71,21 @@ func entryBytes(words arrow.ArrayData, i int) []byte {
 		return words.Buffers()[1].Bytes()[(words.Offset()+i)*t.Bytes():][:t.Bytes()]
 	}
 	return words.Buffers()[2].Bytes()[itemOffset(words, i):itemOffset(words, i+1)]
+}
+
+// decodeDictionary stands in for Arrow's cast, which lacks some value types.
+func decodeDictionary(values *array.Dictionary) (arrow.ArrayData, error) {
+	words := values.Data().Dictionary()
+	null := dataOf(array.MakeArrayOfNull(memory.DefaultAllocator, words.DataType(), 1))
+	defer null.Release()
+	picks := make([]pick, values.Len())
+	for row := range picks {
+		if picks[row] = (pick{null, 0, 1}); values.IsValid(row) {
+			index := values.GetValueIndex(row)
+			picks[row] = pick{words, index, index + 1}
+		}
+	}
+	return gather(words.DataType(), picks)
 }
 
 // decodedSize adds up the entries that rows start to end name. An average would not do: every row may name the longest.

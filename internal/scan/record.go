@@ -132,8 +132,16 @@ func castLeaf(ctx context.Context, data arrow.ArrayData, to arrow.DataType) (arr
 	}
 	values := arrayOf(data)
 	defer values.Release()
-	if fixed, ok := values.(*array.FixedSizeBinary); ok {
-		return binaryData(fixed), nil
+	switch values := values.(type) {
+	case *array.FixedSizeBinary:
+		return binaryData(values), nil
+	case *array.Dictionary:
+		decoded, err := decodeDictionary(values)
+		if err != nil {
+			return nil, err
+		}
+		defer decoded.Release()
+		return castLeaf(ctx, decoded, to)
 	}
 	options := compute.SafeCastOptions(to)
 	options.AllowTimeTruncate = true // A date64 may carry a time of day, which means nothing.
