@@ -21,6 +21,15 @@ def test_a_flaky_store_is_retried(serve, s3, s3_proxy):
     assert server.root.lance("clips").count_rows() == len(PAYLOADS)
 
 
+def test_a_failed_put_waits_for_its_objects_before_it_removes_them(serve, s3, s3_proxy):
+    server = serve(root=s3.root(via=s3_proxy.address))
+    s3_proxy.fault = lambda request: time.sleep(0.3) if request.method == "PUT" else None
+    with refused("UPLOAD_MISMATCH"):
+        server.client.put("clips", blob_table([noise(100_000)] * 3), max_rows_per_file=1, expect_rows=4)
+    time.sleep(1)  # Long enough for a request that was only cut off to land.
+    assert server.root.files("clips") == []
+
+
 def test_bodies_that_are_cut_short_are_resumed(serve, s3, s3_proxy):
     client = serve(root=s3.root(via=s3_proxy.address)).client
     client.put("clips", blob_table(PAYLOADS))
@@ -94,3 +103,14 @@ def test_a_failed_put_leaves_no_object_and_no_multipart_upload(serve, s3):
         client.put("clips", blob_table([noise(1 << 20, seed) for seed in range(20)]), expect_rows=1)
     assert root.files() == before
     assert b"failed-put/" not in s3.request("GET", query="uploads=")
+
+
+def test_an_external_store_that_is_down_costs_only_its_rows(serve, s3, s3_proxy, name):
+    client = serve("--allow-external", s3.url(name, via=s3_proxy.address), env=s3.env()).client
+    references = [s3.uri(f"{name}/{number}") for number in range(200)]
+    client.put("clips", blob_table([*references, b"owned"]), allow_external_blob_outside_bases=True)
+    s3_proxy.fault = lambda _: Answer(503)
+    result = client.read_blobs("clips", "blob", on_error="null")
+    assert result["data"].to_pylist() == [None] * 200 + [b"owned"]
+    assert all(cause.startswith("STORE_UNAVAILABLE") for cause in result["error"].to_pylist()[:200])
+    assert 0 < len({request.path for request in s3_proxy.requests}) < 100, "it stops asking"

@@ -8,6 +8,7 @@ import (
 	"math"
 	"net/url"
 	"strings"
+	"sync"
 
 	"github.com/lance-flight/lance-flight/blobstore"
 	"github.com/lance-flight/lance-flight/internal/lance"
@@ -148,18 +149,26 @@ func (t *Table) Measure(ctx context.Context, lists ...[]Blob) error {
 	if objects == nil {
 		return nil
 	}
+	// Asking a store that is down about every other object would only multiply the wait.
+	var down sync.Map
+	sizeOf := func(ctx context.Context, object blobstore.Object) (int64, error) {
+		if cause, known := down.Load(object.Store); known {
+			return 0, cause.(error)
+		}
+		size, err := t.engine.Scheduler.Size(ctx, object)
+		if object.Store.IsRemote() && wire.ReasonOf(err).Retryable() {
+			down.Store(object.Store, err)
+		}
+		return size, err
+	}
 	return parallel.Each(ctx, len(objects), workers, func(ctx context.Context, i int) error {
-		size, err := t.engine.Scheduler.Size(ctx, objects[i])
+		size, err := sizeOf(ctx, objects[i])
 		for _, blob := range byObject[objects[i]] {
 			if blob.unsized = false; err == nil && blob.Offset <= size {
 				blob.Length, blob.Whole = size-blob.Offset, blob.Offset == 0
 			} else {
 				blob.Err = t.Unreadable(ctx, blob, cmp.Or(err, blobstore.ErrShort))
 			}
-		}
-		if wire.ReasonOf(err).Retryable() {
-			// Asking a store that is down about every other object would only multiply the wait.
-			return err
 		}
 		return ctx.Err()
 	})
