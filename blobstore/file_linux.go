@@ -95,6 +95,17 @@ func openNoSymlinks(path string) (*os.File, error) {
 	return os.NewFile(uintptr(fd), path), nil
 }
 
+// quickOpen opens a file beneath dir for reading in one system call, where os.Root
+// takes two for each folder. It returns nil on any symlink or failure.
+func quickOpen(dir *os.File, key string) *os.File {
+	how := unix.OpenHow{Flags: uint64(readFlags) | unix.O_CLOEXEC, Resolve: unix.RESOLVE_BENEATH | unix.RESOLVE_NO_SYMLINKS}
+	fd, err := unix.Openat2(int(dir.Fd()), key, &how)
+	if err != nil {
+		return nil
+	}
+	return os.NewFile(uintptr(fd), key)
+}
+
 // descriptorLimit is how many files the process may have open.
 func descriptorLimit() int {
 	limit := unix.Rlimit{Cur: 1024}

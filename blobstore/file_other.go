@@ -37,4 +37,6 @@ func surelyHasNoSymlinks(string) bool { return false }
 
 func openNoSymlinks(path string) (*os.File, error) { return openByWalking(path) }
 
+func quickOpen(*os.File, string) *os.File { return nil }
+
 func descriptorLimit() int { return 1024 }

@@ -17,6 +17,7 @@ import (
 // os.Root, so no symlink leads out.
 type local struct {
 	root       *os.Root
+	dir        *os.File // the same folder, for quickOpen
 	url        string
 	errEscapes error // os.Root's refusal, which package os does not export
 	durable    durableDirs
@@ -39,9 +40,13 @@ func OpenLocal(dir string) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot use %s as the root: %w", dir, err)
 	}
+	opened, err := root.Open(".")
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("cannot use %s as the root: %w", dir, err), root.Close())
+	}
 	_, escapes := root.Lstat("..")
 	place := location{scheme: fileScheme, key: keyOfPath(dir)}
-	return New(&local{root: root, url: place.folderURL(), errEscapes: errors.Unwrap(escapes)}), nil
+	return New(&local{root: root, dir: opened, url: place.folderURL(), errEscapes: errors.Unwrap(escapes)}), nil
 }
 
 // makeRootDir is os.MkdirAll, durably.
@@ -61,7 +66,7 @@ func makeRootDir(dir string) error {
 
 func (l *local) Traits() Traits { return Traits{URL: l.url, Local: true} }
 
-func (l *local) Close() error { return l.root.Close() }
+func (l *local) Close() error { return errors.Join(l.dir.Close(), l.root.Close()) }
 
 func (l *local) Presign(context.Context, string, time.Duration, string) (string, error) {
 	return "", ErrCannotSign
@@ -105,9 +110,12 @@ func isAbsent(err error) bool {
 }
 
 func (l *local) open(key string) (*fileSource, error) {
-	file, err := l.root.OpenFile(key, readFlags, 0)
-	if err != nil {
-		return nil, l.classify(key, err)
+	file := quickOpen(l.dir, key)
+	if file == nil {
+		var err error
+		if file, err = l.root.OpenFile(key, readFlags, 0); err != nil {
+			return nil, l.classify(key, err)
+		}
 	}
 	source, err := newFileSource(file, key)
 	return source, l.classify(key, err)

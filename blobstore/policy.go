@@ -16,6 +16,9 @@ type ReadOptions struct {
 	MaxConcurrency int
 	// Unordered delivers groups as they are ready.
 	Unordered bool
+	// Overlapped is for a caller that hands each group on and comes straight back. Its
+	// own goroutine then reads what is in the page cache, which is cheaper than a worker.
+	Overlapped bool
 }
 
 const (

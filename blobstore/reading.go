@@ -85,9 +85,17 @@ func (r *Reading) Next() (Delivery, error) {
 		return Delivery{}, err
 	}
 	delivery := r.deliver(group)
-	r.readAhead()
+	if !r.leavesNextToCaller() {
+		r.readAhead()
+	}
 	r.dispatch()
 	return delivery, nil
+}
+
+func (r *Reading) leavesNextToCaller() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.policy.options.Overlapped && !r.policy.remote && !r.slow
 }
 
 // Close stops the reading, and releases the buffers that it has not delivered.

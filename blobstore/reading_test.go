@@ -203,12 +203,26 @@ func TestALocalReadingStaysOneGroupAhead(t *testing.T) {
 	})
 }
 
+func TestAnOverlappedCallerReadsThePageCacheItself(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, 256*mib)
+		object := r.add(t, blobstore.OpenMemory(), "object", mib)
+		reading := r.Submit(t.Context(), r.budget.NewAccount(), strided(object, 16, 1, 64*kib, 64*kib), blobstore.ReadOptions{Overlapped: true})
+		defer reading.Close()
+		delivery, err := reading.Next()
+		require.NoError(t, err)
+		defer delivery.Buffer.Release()
+		synctest.Wait()
+		require.EqualValues(t, 64*kib, r.budget.Used())
+	})
+}
+
 func TestASlowDiskIsReadInParallel(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, 256*mib)
 		object := r.add(t, storetest.Wrap(blobstore.OpenMemory(), storetest.Delay(time.Millisecond)), "object", 4*mib)
 		start := time.Now()
-		require.NoError(t, r.read(t.Context(), strided(object, 256, 256, 16*kib, 100), blobstore.ReadOptions{}))
+		require.NoError(t, r.read(t.Context(), strided(object, 256, 256, 16*kib, 100), blobstore.ReadOptions{Overlapped: true}))
 		require.Less(t, time.Since(start), 25*time.Millisecond)
 	})
 }

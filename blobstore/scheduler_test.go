@@ -134,6 +134,7 @@ func randomOptions(random *rand.Rand) blobstore.ReadOptions {
 	sometimes := func(bits int) int64 { return random.Int64N(2) * random.Int64N(64<<random.IntN(bits)) }
 	options := blobstore.ReadOptions{
 		TargetRequest: sometimes(10), BufferBytes: sometimes(14), MaxConcurrency: random.IntN(4), Unordered: random.IntN(3) == 0,
+		Overlapped: random.IntN(2) == 0,
 	}
 	if random.IntN(2) == 0 {
 		options.MaxGap = new(sometimes(10))

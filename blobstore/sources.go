@@ -8,12 +8,14 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/lance-flight/lance-flight/wire"
 )
 
 const (
-	// maxCachedSources bounds idle descriptors, which also take at most a quarter
-	// of the process's limit.
-	maxCachedSources = 4096
+	// Idle sources may take a quarter of the process's descriptors, or all but those
+	// that a full load of calls needs.
+	maxCachedSources, reservedDescriptors = 1 << 15, 4 * wire.MaxConcurrentCalls
 	// An idle source is closed after one or two of these.
 	sourceSweepInterval = 2 * time.Second
 )
@@ -42,8 +44,9 @@ type cachedSource struct {
 }
 
 func newSourceCache(registerer prometheus.Registerer) *sourceCache {
+	limit := descriptorLimit()
 	return &sourceCache{
-		capacity: max(1, min(maxCachedSources, descriptorLimit()/4)),
+		capacity: min(maxCachedSources, max(1, limit/4, limit-reservedDescriptors)),
 		entries:  map[Object]*cachedSource{},
 		hits:     newCounter(registerer, "source_cache_hits_total", "Reads that found their object open."),
 		misses:   newCounter(registerer, "source_cache_misses_total", "Reads that had to open their object."),

@@ -38,7 +38,7 @@ func (f *flightService) DoGet(request *flight.Ticket, stream flight.FlightServic
 	if err != nil {
 		return err
 	}
-	c.dataset = read.Dataset
+	c.dataset, read.Overlapped = read.Dataset, true
 	batches, err := f.service.Read(c.ctx, c.caller, read)
 	if err != nil {
 		return err

@@ -18,6 +18,8 @@ type Ticket struct {
 	// Account, if set, pays for the read and outlives it. Reads that are open at once for one call must share an
 	// account, or each could wait for what another holds.
 	Account *blobstore.Account `json:"-"`
+	// Overlapped says that the caller sends each batch in the background, and asks for the next meanwhile.
+	Overlapped bool `json:"-"`
 }
 
 // Parse reads a ticket's JSON.
@@ -144,6 +146,7 @@ func (t *Ticket) ReadOptions() blobstore.ReadOptions {
 	options := blobstore.ReadOptions{
 		TargetRequest: bounded(t.TargetRequestBytes, 0), BufferBytes: bounded(t.IOBufferSize, 0),
 		MaxConcurrency: int(min(bounded(t.MaxConcurrency, 0), math.MaxInt32)), Unordered: !t.Ordered(),
+		Overlapped: t.Overlapped,
 	}
 	if t.MaxGapBytes != nil {
 		options.MaxGap = new(bounded(t.MaxGapBytes, 0))

@@ -87,6 +87,8 @@ type fileSource struct {
 	object blobstore.Object
 }
 
+func (s fileSource) IsRemote() bool { return s.object.Store.IsRemote() }
+
 func (s fileSource) ReadRanges(ctx context.Context, ranges []datafile.Range) ([][]byte, error) {
 	extents := make([]blobstore.Extent, len(ranges))
 	var last int64

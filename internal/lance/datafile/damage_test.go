@@ -114,7 +114,7 @@ func FuzzFooter(f *testing.F) {
 		}
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		file, err := datafile.Open(t.Context(), &source{data: data}, "data/x.lance", int64(len(data)))
+		file, err := datafile.Open(t.Context(), &source{data: data, local: len(data)%2 == 0}, "data/x.lance", int64(len(data)))
 		if err != nil {
 			requireBlamesFile(t, err)
 			return

@@ -20,11 +20,13 @@ type Range = encoding.Range
 type Source interface {
 	// ReadRanges takes one round trip to the store. The caller keeps the slices, and nobody changes them.
 	ReadRanges(ctx context.Context, ranges []Range) ([][]byte, error)
+	// IsRemote is true if a round trip costs more than reading, and keeping, tens of kilobytes that may not be needed.
+	IsRemote() bool
 }
 
 const (
-	// tailBytes is read first. It holds the metadata of most files, and all of a small one.
-	tailBytes = 64 << 10
+	// The tail is read first. A remote one holds the metadata of most files, and all of a small file.
+	localTailBytes, remoteTailBytes = 2 << 10, 64 << 10
 	// maxMetadataBytes bounds the page tables of one file.
 	maxMetadataBytes = 1 << 30
 	// About what a parsed page and column take beside their descriptions, which count in full: an FSST table is as large
@@ -51,7 +53,10 @@ type File struct {
 
 // Open reads the footer and the page tables of the file that src reads. Errors name it by path.
 func Open(ctx context.Context, src Source, path string, size int64) (*File, error) {
-	f := &File{path: path, tailStart: max(size-tailBytes, 0)}
+	f := &File{path: path, tailStart: max(size-localTailBytes, 0)}
+	if src.IsRemote() {
+		f.tailStart, f.memory.Eager = max(size-remoteTailBytes, 0), true
+	}
 	footerAt := max(size-footerSize, 0)
 	if size <= 0 {
 		return nil, f.blame("footer", footerAt, errTruncated)

@@ -21,7 +21,10 @@ import (
 type source struct {
 	data         []byte
 	trips, bytes int
+	local        bool
 }
+
+func (s *source) IsRemote() bool { return !s.local }
 
 func (s *source) ReadRanges(_ context.Context, ranges []datafile.Range) ([][]byte, error) {
 	s.trips++

@@ -52,7 +52,7 @@ func sampleNamed(t testing.TB, name string) sample {
 
 // open opens data in place of the sample's own.
 func (s *sample) open(t testing.TB, data []byte) (*stored, error) {
-	src := &source{data: data}
+	src := &source{data: data, local: len(data)%2 == 0}
 	file, err := datafile.Open(t.Context(), src, "data/x.lance", int64(len(data)))
 	return &stored{s.manifest.Schema.Fields, s.manifest.Fragments[0].Files[0], src, file}, err
 }

@@ -44,7 +44,11 @@ type Page struct {
 }
 
 // Memory counts the bytes that the pages of a file have loaded and kept.
-type Memory struct{ atomic.Int64 }
+type Memory struct {
+	atomic.Int64
+	// Eager keeps a small buffer at its first use, to spare later round trips.
+	Eager bool
+}
 
 // cached is a value that a page loads on first use. Two reads may both load it; the first to finish wins.
 type cached[T any] struct {

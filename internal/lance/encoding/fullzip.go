@@ -23,8 +23,12 @@ type hotBuffer struct {
 }
 
 // worthKeeping counts a read of that many parts, and reports whether to fetch the whole buffer instead.
-func (h *hotBuffer) worthKeeping(parts int) bool {
-	return h.keepable && h.Length <= maxKeptBytes && h.spent.Add(int64(parts)*rangeCost)+smallPageBytes >= h.Length
+func (h *hotBuffer) worthKeeping(parts int, memory *Memory) bool {
+	if !h.keepable || h.Length > maxKeptBytes {
+		return false
+	}
+	spent := h.spent.Add(int64(parts) * rangeCost)
+	return spent >= h.Length || memory.Eager && spent+smallPageBytes >= h.Length
 }
 
 // load has the buffer fetched and kept by the next round.
@@ -92,7 +96,7 @@ func (z *fullZip) read(f pageFetcher, rows []span) (decoder, error) {
 		buffers = buffers[:1]
 	}
 	for _, buffer := range buffers {
-		if buffer.whole.Load() == nil && buffer.worthKeeping(len(rows)) {
+		if buffer.whole.Load() == nil && buffer.worthKeeping(len(rows), z.memory) {
 			buffer.load(f, z.memory)
 			loading = true
 		}
