@@ -1,5 +1,6 @@
 """Whether cost follows the work: the same call on a dataset, and on one ten times its size."""
 
+import json
 import random
 import statistics
 import time
@@ -10,6 +11,7 @@ from typing import Any
 
 import pyarrow as pa
 from arena import Arena
+from pyarrow import flight
 from samples import KIB, blob_batches, payload
 
 from harness import Server
@@ -63,16 +65,23 @@ def measure(arena: Arena) -> Iterator[Growth]:
         take(10 * MILLION)
     yield _compare(f"{title}: after 600 more", take, MILLION, 10 * MILLION)
 
-    def first_batch(rows: int) -> float:
+    def ticket(rows: int, **selector: list[int]) -> flight.Ticket:
+        return flight.Ticket(json.dumps({"op": "read_blobs", "dataset": f"rows-{rows}", "column": "blob", **selector}))
+
+    def first_batch(read: flight.Ticket) -> float:
         start = time.perf_counter()
-        stream = client.get(op="read_blobs", dataset=f"rows-{rows}", column="blob")
+        stream = client.flight.do_get(read)
         stream.read_chunk()
         seconds = time.perf_counter() - start
         stream.cancel()
         time.sleep(0.02)  # The server's reading ahead must end before the next call is timed.
         return seconds
 
-    yield _compare("First batch of 20,000 rows, and of 1M", first_batch, 20_000, MILLION)
+    yield _compare("First batch of 20,000 rows, and of 1M", first_batch, ticket(20_000), ticket(MILLION))
+    listed = [ticket(MILLION, indices=random.sample(range(MILLION), rows)) for rows in (20_000, MILLION)]
+    yield _compare(
+        "The same, with the rows listed at random in the ticket", first_batch, listed[0], listed[1], times=15
+    )
 
     def manifest_bytes(rows: int) -> int:
         return int(max(path.stat().st_size for path in (arena.direct.path / f"rows-{rows}.lance/_versions").iterdir()))

@@ -1,7 +1,8 @@
 """Random blob reads, and scans of ordinary columns."""
 
 import random
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,10 @@ def _warm(arena: Arena, name: str) -> None:
         Path(path).read_bytes()
 
 
-def random_blobs(rounds: Rounds, arena: Arena, title: str, size: int, count: int, targets: dict[str, float]) -> Work:
+def random_blobs(
+    rounds: Rounds, arena: Arena, title: str, size: int, count: int, targets: dict[str, float], streamed: bool = False
+) -> Work:
+    """A streamed read drops each batch when the next arrives. pylance has no such call, and returns all at once."""
     name, rows = f"blobs-{size}", DATASET_BYTES // size
     if not arena.direct.files(name):
         batches = pa.RecordBatchReader.from_batches(BLOB_SCHEMA, blob_batches(rows, size))
@@ -29,26 +33,28 @@ def random_blobs(rounds: Rounds, arena: Arena, title: str, size: int, count: int
     dataset = arena.root.lance(name)
 
     def contender(
-        label: str, read: Callable[[list[int]], Any], unpack: Callable[[Any], Any], **process: int
+        label: str, read: Callable[[list[int]], Iterable[Any]], unpack: Callable[[Any], list[bytes]], **process: int
     ) -> Contender:
+        def call() -> None:
+            deque(read(random.sample(range(rows), count)), maxlen=0 if streamed else None)
+
         def check() -> None:
             chosen = random.sample(range(rows), count) if label != "ceiling" else list(range(count))
-            assert unpack(read(chosen)) == [payload(row, size) for row in chosen], f"{label} gave wrong bytes"
+            found = [data for part in read(chosen) for data in unpack(part)]
+            assert found == [payload(row, size) for row in chosen], f"{label} gave wrong bytes"
 
-        return Contender(label, lambda: read(random.sample(range(rows), count)), check, **process)
+        return Contender(label, call, check, **process)
 
     def served(peer: Peer) -> Contender:
         client = peer.connect()
-        return contender(
-            peer.name,
-            lambda chosen: client.read_blobs(name, "blob", indices=chosen),
-            lambda table: table["data"].to_pylist(),
-            pid=peer.pid,
-        )
 
-    library = contender(
-        "pylance", lambda chosen: dataset.read_blobs("blob", indices=chosen), lambda found: [data for _, data in found]
-    )
+        def read(chosen: list[int]) -> Iterable[Any]:
+            stream = client.get(op="read_blobs", dataset=name, column="blob", indices=chosen)
+            return (chunk.data for chunk in stream) if streamed else [stream.read_all()]
+
+        return contender(peer.name, read, lambda part: part["data"].to_pylist(), pid=peer.pid)
+
+    library = contender("pylance", lambda chosen: dataset.read_blobs("blob", indices=chosen), lambda pair: [pair[1]])
     ceiling = [served(arena.ceiling)] if arena.root is arena.direct else []
     work = Work(title, "blobs/s", count, count * size, targets)
     return rounds.run(work, [served(arena.ours), served(arena.wrapper), library, *ceiling])

@@ -26,20 +26,22 @@ GROWTH = "growth"
 
 Plan = dict[str, tuple[Callable[..., Work], dict[str, float]]]
 
+MEDIUM_AIMS = {"wrapper": 2, "pylance": 1, "ceiling": 0.75}
+LARGE_AIMS = {"wrapper": 2, "pylance": 1.2, "ceiling": 0.75}
+
 ON_DISK: Plan = {
     "One random 16 KiB blob per call": (partial(random_blobs, size=16 * KIB, count=1), {"wrapper": 3, "ceiling": 0.9}),
     "256 random 16 KiB blobs": (
         partial(random_blobs, size=16 * KIB, count=256),
         {"wrapper": 3.5, "pylance": 1.5, "ceiling": 0.5},
     ),
-    "256 random 128 KiB blobs": (
-        partial(random_blobs, size=128 * KIB, count=256),
-        {"wrapper": 2, "pylance": 1, "ceiling": 0.75},
+    "256 random 128 KiB blobs": (partial(random_blobs, size=128 * KIB, count=256), MEDIUM_AIMS),
+    "256 random 128 KiB blobs, streamed": (
+        partial(random_blobs, size=128 * KIB, count=256, streamed=True),
+        MEDIUM_AIMS,
     ),
-    "16 random 8 MiB blobs": (
-        partial(random_blobs, size=8 * MIB, count=16),
-        {"wrapper": 2, "pylance": 1.2, "ceiling": 0.75},
-    ),
+    "16 random 8 MiB blobs": (partial(random_blobs, size=8 * MIB, count=16), LARGE_AIMS),
+    "16 random 8 MiB blobs, streamed": (partial(random_blobs, size=8 * MIB, count=16, streamed=True), LARGE_AIMS),
     "Scan integers, strings and embeddings": (
         partial(scan, columns=["id", "count", "path", "embedding"]),
         {"wrapper": 0.7},

@@ -119,7 +119,9 @@ func decodeSlice(in *tokens, target reflect.Value) error {
 		if i >= limit {
 			return Errorf(TooLarge, "a list may have at most %d entries", limit)
 		}
-		target.Grow(1)
+		if i == target.Cap() {
+			target.Grow(max(i, 4))
+		}
 		target.SetLen(i + 1)
 		if err := decodeValue(in, target.Index(i)); err != nil {
 			return fmt.Errorf("entry %d: %w", i, err)

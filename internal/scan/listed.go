@@ -52,10 +52,15 @@ func (t *Table) listedRows(ctx context.Context, selector *wire.Selector) ([]Span
 
 // findIndex returns an offset among the fragment's live rows.
 func (t *Table) findIndex(index uint64) (fragment int32, offset uint32, found bool) {
-	if index >= t.Rows() {
+	rows, fragments := t.Rows(), len(t.Manifest.Fragments)
+	if index >= rows {
 		return 0, 0, false
 	}
-	i := sort.Search(len(t.Manifest.Fragments), func(i int) bool { return t.RowsBefore(i) > index }) - 1
+	// Fragments are mostly of one size, and a ticket may list millions of rows.
+	i := min(int(index/max(t.RowsBefore(1), 1)), fragments-1)
+	if t.RowsBefore(i) > index || t.RowsBefore(i+1) <= index {
+		i = sort.Search(fragments, func(i int) bool { return t.RowsBefore(i) > index }) - 1
+	}
 	return int32(i), uint32(index - t.RowsBefore(i)), true
 }
 
