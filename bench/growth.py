@@ -1,6 +1,7 @@
 """Whether cost follows the work: the same call on a dataset, and on one ten times its size."""
 
 import json
+import os
 import random
 import statistics
 import time
@@ -50,6 +51,7 @@ def measure(arena: Arena) -> Iterator[Growth]:
     thousand = next(blob_batches(1000, TINY))
     for rows in (20_000, MILLION, 10 * MILLION):
         client.put(f"rows-{rows}", [thousand] * (rows // 1000), max_rows_per_file=1000)
+    os.sync()
 
     def take(rows: int) -> float:
         chosen = random.sample(range(rows), 256)
@@ -62,6 +64,7 @@ def measure(arena: Arena) -> Iterator[Growth]:
     title = "256 random rows of 1M rows in 1,000 fragments, and of 10M in 10,000"
     yield _compare(f"{title}: the first 30 calls", take, MILLION, 10 * MILLION, times=30)
     for _ in range(600):
+        take(MILLION)
         take(10 * MILLION)
     yield _compare(f"{title}: after 600 more", take, MILLION, 10 * MILLION)
 
