@@ -19,6 +19,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/flight"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -132,24 +133,20 @@ func TestABrokenScanGoesOnAtItsVersion(t *testing.T) {
 func TestABrokenReadDoesNotGoOnInADatasetMadeAnew(t *testing.T) {
 	p, through, direct := flaky(t)
 	put(t, direct, pets(t, 0, noises(20, 20*kib)...))
-	reached, replaced := make(chan struct{}), make(chan struct{})
+	replacement := pets(t, 0, noises(20, 10)...)
 	p.breakOn(1, func(received traffic) bool {
 		if !afterReceiving(150 * kib)(received) {
 			return false
 		}
-		close(reached)
-		<-replaced
+		_, err := direct.Drop(t.Context())
+		assert.NoError(t, err)
+		_, err = direct.Put(t.Context(), replacement, client.PutOptions{})
+		assert.NoError(t, err)
 		return true
 	})
 	var last error
-	for payload, err := range through.ReadBlobs(t.Context(), "image", client.ReadOptions{Tuning: client.Tuning{BatchBytes: 1}}) {
-		if last = err; err == nil && payload.Index == 0 {
-			<-reached // Or the first call could itself meet the drop, ahead of the break.
-			_, err = direct.Drop(t.Context())
-			require.NoError(t, err)
-			put(t, direct, pets(t, 0, noises(20, 10)...))
-			close(replaced)
-		}
+	for _, err := range through.ReadBlobs(t.Context(), "image", client.ReadOptions{Tuning: client.Tuning{BatchBytes: 1}}) {
+		last = err
 	}
 	requireReason(t, wire.VersionNotFound, last)
 }
