@@ -54,7 +54,7 @@ func (l *Log) newBuilder(head *Snapshot) *builder {
 	}
 	b.id = snapshotID(b.next)
 	maps.DeleteFunc(b.next.TableMetadata, func(key, value string) bool {
-		return key == vacantKey || strings.HasPrefix(key, receiptPrefix) && l.registry.copied.isCopied(value)
+		return key == vacantKey || strings.HasPrefix(key, l.receiptPrefix()) && l.registry.copied.isCopied(value)
 	})
 	return b
 }
@@ -133,6 +133,7 @@ func (b *builder) finish() *Snapshot {
 	}
 	b.upgradeLegacyBlobs()
 	b.deriveFlags()
+	b.raiseFormatForBlobs()
 	switch transaction.Operation {
 	case lance.OpOverwrite:
 		if transaction.Schema = next.Schema; next.Version == 1 {
@@ -195,4 +196,16 @@ func (b *builder) upgradeLegacyBlobs() {
 		}
 	}
 	b.next.Schema.AssignIDs(nextID)
+}
+
+// raiseFormatForBlobs lets Lance go on rewriting an older table that a compaction or a merge gave a blob v2 column. It
+// writes in the table's default format, and older ones cannot hold that column. An append leaves the format, as Lance's does.
+func (b *builder) raiseFormatForBlobs() {
+	if len(b.written) > 0 && b.transaction.Operation != lance.OpAppend && slices.ContainsFunc(b.next.Schema.Fields, holdsBlobV2) {
+		b.next.DataFormat = writtenFormat
+	}
+}
+
+func holdsBlobV2(field *lance.Field) bool {
+	return field.IsBlob() && !field.IsLegacyBlob() || slices.ContainsFunc(field.Children, holdsBlobV2)
 }

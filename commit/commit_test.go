@@ -181,7 +181,7 @@ func replaceMetadata(r *replica, operation lance.Operation) {
 	must(r.propose(r.t.Context(), &proposal{
 		check: func(context.Context, *Snapshot) error { return nil },
 		apply: func(b *builder) error {
-			maps.DeleteFunc(b.next.TableMetadata, func(key, _ string) bool { return strings.HasPrefix(key, receiptPrefix) })
+			maps.DeleteFunc(b.next.TableMetadata, func(key, _ string) bool { return strings.HasPrefix(key, b.log.receiptPrefix()) })
 			b.transaction.Operation = operation
 			return nil
 		},

@@ -16,8 +16,9 @@ const (
 	aborted   = "aborted"
 )
 
-// receiptPrefix, and an upload's key, name the table metadata in which a manifest holds the upload's fate.
-const receiptPrefix = "lance_flight.upload."
+// receiptPrefix, and an upload's key, name the table metadata in which a manifest holds the upload's fate. It differs
+// by dataset, because Lance copies a table's metadata into its clones.
+func (l *Log) receiptPrefix() string { return "lance_flight.upload." + keyOf(l.name)[:8] + "." }
 
 // fate is how an upload ended. It is kept until the dataset is dropped.
 type fate struct {
@@ -60,7 +61,7 @@ func (l *Log) receiptIn(snapshot *Snapshot, key string) (*fate, error) {
 	if snapshot == nil {
 		return nil, nil
 	}
-	receipt, ok := snapshot.Manifest.TableMetadata[receiptPrefix+key]
+	receipt, ok := snapshot.Manifest.TableMetadata[l.receiptPrefix()+key]
 	if !ok {
 		return nil, nil
 	}
@@ -135,17 +136,18 @@ func (l *Log) recoverFates(ctx context.Context, head *Snapshot, after uint64, ke
 }
 
 func (l *Log) copyReceipts(ctx context.Context, snapshot *Snapshot, keys []string) error {
-	return forEach(receiptsAmong(snapshot, keys), func(_ int, key string) error {
-		return l.copyReceipt(ctx, key, snapshot.Manifest.TableMetadata[receiptPrefix+key])
+	return forEach(l.receiptsAmong(snapshot, keys), func(_ int, key string) error {
+		return l.copyReceipt(ctx, key, snapshot.Manifest.TableMetadata[l.receiptPrefix()+key])
 	})
 }
 
-func receiptsAmong(snapshot *Snapshot, keys []string) []string {
+func (l *Log) receiptsAmong(snapshot *Snapshot, keys []string) []string {
 	if snapshot == nil || len(snapshot.Manifest.TableMetadata) == 0 {
 		return nil
 	}
+	prefix := l.receiptPrefix()
 	return slices.DeleteFunc(slices.Clone(keys), func(key string) bool {
-		return snapshot.Manifest.TableMetadata[receiptPrefix+key] == ""
+		return snapshot.Manifest.TableMetadata[prefix+key] == ""
 	})
 }
 
@@ -168,13 +170,13 @@ func (l *Log) adoptReceipts(ctx context.Context, snapshot *Snapshot) error {
 	}
 	var keys []string
 	for name, receipt := range snapshot.Manifest.TableMetadata {
-		key, isReceipt := strings.CutPrefix(name, receiptPrefix)
+		key, isReceipt := strings.CutPrefix(name, l.receiptPrefix())
 		if isReceipt && len(keys) < receiptsPerRound && !l.registry.copied.knows(receipt) {
 			keys = append(keys, key)
 		}
 	}
 	return forEach(keys, func(_ int, key string) error {
-		receipt := snapshot.Manifest.TableMetadata[receiptPrefix+key]
+		receipt := snapshot.Manifest.TableMetadata[l.receiptPrefix()+key]
 		held, err := l.receiptIn(snapshot, key)
 		if err != nil {
 			return err

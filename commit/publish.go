@@ -86,7 +86,7 @@ func (l *Log) noteReceipts(a *attempt) {
 		}
 	}
 	for key, receipt := range after {
-		if before[key] != receipt && strings.HasPrefix(key, receiptPrefix) {
+		if before[key] != receipt && strings.HasPrefix(key, l.receiptPrefix()) {
 			l.registry.copied.set(receipt, false)
 		}
 	}

@@ -116,7 +116,7 @@ func (r *request) passedOver(ctx context.Context, head *Snapshot) (bool, error) 
 	without := make([]bool, head.version()-after)
 	err := forEachVersion(r.log, without, func(i int, _ bool) error {
 		snapshot, err := r.log.ancestor(ctx, head, after+1+uint64(i))
-		without[i] = snapshot != nil && len(receiptsAmong(snapshot, r.keys)) == 0
+		without[i] = snapshot != nil && len(r.log.receiptsAmong(snapshot, r.keys)) == 0
 		return err
 	})
 	if err != nil || slices.Contains(without, false) {
@@ -203,7 +203,7 @@ func (r *request) checkLostReceipts(ctx context.Context, head *Snapshot, events 
 			return nil
 		}
 		before, err := r.log.ancestor(ctx, head, e.version-1)
-		if err != nil || len(receiptsAmong(before, r.keys)) == 0 {
+		if err != nil || len(r.log.receiptsAmong(before, r.keys)) == 0 {
 			return err
 		}
 		return cmp.Or(r.log.copyReceipts(ctx, before, r.keys), errSettled)
@@ -298,7 +298,7 @@ func (r *request) addReceipts(b *builder) {
 			State: committed, summary: r.uploads[i].summary, Version: b.next.Version, Snapshot: b.id,
 			Request: r.fingerprint, RequestRows: rows,
 		})))
-		b.setMetadata(receiptPrefix+key, r.receipts[i])
+		b.setMetadata(r.log.receiptPrefix()+key, r.receipts[i])
 	}
 }
 

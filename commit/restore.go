@@ -49,10 +49,10 @@ func (b *builder) restore(old *lance.Manifest) {
 	next.WriterLibrary, next.WriterVersion = newest.WriterLibrary, newest.WriterVersion
 	next.NextRowID = max(next.NextRowID, newest.NextRowID)
 	next.SetFlag(newest.WriterFlags & keptByRestores)
-	maps.DeleteFunc(next.TableMetadata, func(key, _ string) bool { return strings.HasPrefix(key, receiptPrefix) })
+	maps.DeleteFunc(next.TableMetadata, func(key, _ string) bool { return strings.HasPrefix(key, b.log.receiptPrefix()) })
 	b.next, b.nextFragmentID = next, max(b.nextFragmentID, uint64(next.NextFragmentID()))
 	for key, receipt := range newest.TableMetadata {
-		if strings.HasPrefix(key, receiptPrefix) {
+		if strings.HasPrefix(key, b.log.receiptPrefix()) {
 			b.setMetadata(key, receipt)
 		}
 	}

@@ -172,3 +172,10 @@ def test_lance_reads_our_tags_and_restores(server, client, name):
     assert ids_in(server, name) == [0, 2]
     client.action("untag", name, tag="v1.0")
     assert theirs.tags.list() == {}
+
+
+def test_a_clone_does_not_inherit_upload_names(server, client, name):
+    client.put(name, plain(0), upload="part-0")
+    server.root.lance(name).shallow_clone(server.root.uri(f"{name}-clone"), 1)
+    assert [client.put(f"{name}-clone", plain(1), upload="part-0")["replayed"] for _ in range(2)] == [False, True]
+    assert (ids_in(server, name), ids_in(server, f"{name}-clone")) == ([0], [0, 1])

@@ -78,6 +78,23 @@ def test_legacy_blobs_are_placed_by_their_size(server, name):
     assert lance_payloads(server.root.lance(name)) == values
 
 
+@pytest.mark.parametrize("version", ["2.0", "2.1"])
+@pytest.mark.parametrize("action", ["compact", "merge"])
+def test_lance_still_rewrites_an_older_table_that_gains_a_blob_v2_column(server, name, version, action):
+    legacy = pa.field("blob", pa.large_binary(), metadata={"lance-encoding:blob": "true"})
+    table = pa.table([[0, 1], [b"a", b"b"]], pa.schema([("id", pa.int64()), legacy]))
+    theirs = table if action == "compact" else table.select(["id"])
+    server.root.write(name, theirs, data_storage_version=version, max_rows_per_file=1)
+    if action == "compact":
+        server.client.action("compact", name)
+    else:
+        server.client.put(name, table, mode="merge", on="id")
+    server.root.lance(name).update({"id": "2"}, "id = 1")
+    server.root.lance(name).optimize.compact_files()
+    server.root.lance(name).validate()
+    assert server.client.scan(name, blobs="bytes").to_pydict() == {"id": [0, 2], "blob": [b"a", b"b"]}
+
+
 def test_rows_keep_their_order_around_a_large_fragment(server, name):
     first = 0
     for rows in (2, 3, 600_000, 4):
