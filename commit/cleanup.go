@@ -42,7 +42,7 @@ func (l *Log) Cleanup(ctx context.Context, asked wire.CleanupRequest) (*wire.Cle
 	if err := c.run(ctx, keep, isOld); err != nil {
 		return nil, err
 	}
-	if c.erased {
+	if c.erased && c.mayHaveLostRows() {
 		if err := c.forgetUsedBlobs(ctx, isOld); err != nil {
 			return nil, err
 		}
@@ -69,17 +69,30 @@ type collection struct {
 	mu     sync.Mutex
 	read   map[uint64]bool
 	doomed map[uint64]doomedVersion
+	// fewestKeptRows is the size of the smallest version that stays.
+	fewestKeptRows uint64
 }
 
 type doomedVersion struct {
 	removedVersion
 	file manifestFile
+	rows uint64
+	// onlyGrew is true if the version did no more than add or move rows, and has no deleted one.
+	onlyGrew bool
+}
+
+// mayHaveLostRows is false if the doomed versions hold nothing that the kept ones lack, as after a plain compaction.
+func (c *collection) mayHaveLostRows() bool {
+	return len(c.doomed) == 0 || slices.ContainsFunc(c.doomedInOrder(), func(v doomedVersion) bool {
+		return !v.onlyGrew || v.rows > c.fewestKeptRows
+	})
 }
 
 func (l *Log) newCollection(dryRun bool) *collection {
 	return &collection{
 		log: l, dryRun: dryRun, result: &wire.CleanupResult{DryRun: dryRun, VersionsRemoved: []uint64{}}, freed: map[string]bool{},
 		kept: newReferences(true), dropped: newReferences(false), read: map[uint64]bool{}, doomed: map[uint64]doomedVersion{},
+		fewestKeptRows: math.MaxUint64,
 	}
 }
 
@@ -190,6 +203,9 @@ func (c *collection) sort(ctx context.Context, snapshot *Snapshot, keep bool, ea
 	m := snapshot.Manifest
 	if keep {
 		c.kept.add(snapshot)
+		c.mu.Lock()
+		c.fewestKeptRows = min(c.fewestKeptRows, snapshot.Rows())
+		c.mu.Unlock()
 		if m.StorageVersion() == "0.1" {
 			return nil // Its files cannot be read here, but it names them all.
 		}
@@ -203,9 +219,12 @@ func (c *collection) sort(ctx context.Context, snapshot *Snapshot, keep bool, ea
 	if first, reused := earlier[m.Version]; !reused || first.Snapshot == snapshot.ID {
 		c.dropped.add(snapshot)
 	}
+	operation := eventOf(m, transaction).operation
+	onlyGrew := !m.ReaderFlags.Has(lance.FlagDeletions) &&
+		slices.Contains([]lance.Operation{lance.OpAppend, lance.OpRewrite, lance.OpReserve}, operation)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.doomed[m.Version] = doomedVersion{removedVersion{m.Version, snapshot.ID, eventOf(m, transaction).operation}, snapshot.file}
+	c.doomed[m.Version] = doomedVersion{removedVersion{m.Version, snapshot.ID, operation}, snapshot.file, snapshot.Rows(), onlyGrew}
 	return nil
 }
 

@@ -3,9 +3,7 @@ package commit
 import (
 	"context"
 	"encoding/json"
-	"path"
 	"slices"
-	"strings"
 
 	"github.com/lance-flight/lance-flight/blobstore"
 	"github.com/lance-flight/lance-flight/internal/lance"
@@ -14,7 +12,10 @@ import (
 
 // readTag returns a tag, or nil.
 func (l *Log) readTag(ctx context.Context, name string) (*lance.Tag, error) {
-	key := l.Key(lance.TagPath(name))
+	return l.readTagFile(ctx, l.Key(lance.TagPath(name)))
+}
+
+func (l *Log) readTagFile(ctx context.Context, key string) (*lance.Tag, error) {
 	data, _, err := l.store.Get(ctx, key)
 	if err != nil {
 		return nil, ignoreAbsent(err)
@@ -56,23 +57,22 @@ func (l *Log) tags(ctx context.Context) (map[uint64][]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	var names []string
-	for _, info := range listing {
-		if _, file := path.Split(info.Key); strings.HasSuffix(file, ".json") {
-			names = append(names, strings.TrimSuffix(file, ".json"))
+	tags := make([]*lance.Tag, len(listing))
+	err = forEach(listing, func(i int, info blobstore.Info) (err error) {
+		if _, isTag := lance.TagName(info.Key); isTag {
+			tags[i], err = l.readTagFile(ctx, info.Key)
 		}
-	}
-	slices.Sort(names)
-	tags := make([]*lance.Tag, len(names))
-	err = forEach(names, func(i int, name string) (err error) {
-		tags[i], err = l.readTag(ctx, name)
 		return err
 	})
 	byVersion := map[uint64][]string{}
 	for i, tag := range tags {
 		if tag != nil && onMainLine(tag.Branch) {
-			byVersion[tag.Version] = append(byVersion[tag.Version], names[i])
+			name, _ := lance.TagName(listing[i].Key)
+			byVersion[tag.Version] = append(byVersion[tag.Version], name)
 		}
+	}
+	for _, names := range byVersion {
+		slices.Sort(names)
 	}
 	return byVersion, err
 }
@@ -80,7 +80,7 @@ func (l *Log) tags(ctx context.Context) (map[uint64][]string, error) {
 // Tag names a version, or the latest, and so keeps it from cleanup. A tag never moves: naming the same version again
 // changes nothing, and naming another is COMMIT_CONFLICT.
 func (l *Log) Tag(ctx context.Context, name string, version *uint64) (*wire.TagResult, error) {
-	if err := lance.CheckTagName(name); err != nil {
+	if err := lance.CheckNewTagName(name); err != nil {
 		return nil, err
 	}
 	draft := l.Begin()

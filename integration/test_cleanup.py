@@ -56,6 +56,30 @@ def test_erased_bytes_are_nowhere_under_the_root(server, client, name, external)
     assert ids_in(server, name) == [0]
 
 
+def test_a_blob_upload_outlives_the_cleanup_of_a_plain_compaction(client, name):
+    table = blob_table([client.stage(name, pa.table({"piece": [b"video"]}), op="put_blob")["uri"]])
+    client.put(name, table)
+    client.put(name, table)
+    client.action("compact", name)
+    assert clean(client, name)["files_removed"] > 0
+    client.put(name, table)
+    assert client.payloads(name, "blob") == [b"video"] * 3
+
+
+def test_a_tag_of_lances_with_letters_outside_ascii(each_server, name):
+    client = each_server.client
+    for i in range(2):
+        client.put(name, plain(i))
+    with refused("BAD_REQUEST", "ASCII"):
+        client.action("tag", name, tag="été")
+    each_server.root.lance(name).tags.create("été", 1)
+    assert clean(client, name)["versions_removed"] == []
+    assert client.action("list_versions", name)["versions"][0]["tags"] == ["été"]
+    assert client.scan(name, tag="été").num_rows == 1
+    client.action("untag", name, tag="été")
+    assert clean(client, name)["versions_removed"] == [1]
+
+
 def test_cleanup_of_what_lance_wrote_keeps_indexes_branches_and_uncommitted_files(server, client, name):
     theirs = server.root.write(name, plain(0, 1))
     branch = theirs.create_branch("experiment")

@@ -2,6 +2,8 @@ package lance
 
 import (
 	"encoding/json"
+	"net/url"
+	"path"
 	"strings"
 	"time"
 	"unicode"
@@ -21,13 +23,22 @@ type Tag struct {
 }
 
 // TagPath returns the path of a tag's file.
-func TagPath(name string) string { return TagsDir + "/" + name + ".json" }
+func TagPath(name string) string { return TagsDir + "/" + url.PathEscape(name) + ".json" }
 
-// UnmarshalTag decodes a tag's file. path is for errors.
-func UnmarshalTag(path string, file []byte) (*Tag, error) {
+// TagName returns the name of the tag whose file is at a path, if it is one.
+func TagName(tagPath string) (string, bool) {
+	name, isTag := strings.CutSuffix(path.Base(tagPath), ".json")
+	if plain, err := url.PathUnescape(name); err == nil {
+		name = plain
+	}
+	return name, isTag
+}
+
+// UnmarshalTag decodes a tag's file. where is for errors.
+func UnmarshalTag(where string, file []byte) (*Tag, error) {
 	tag := &Tag{}
 	if err := json.Unmarshal(file, tag); err != nil {
-		return nil, wire.Errorf(wire.Corrupt, "%s: %w", path, err)
+		return nil, wire.Errorf(wire.Corrupt, "%s: %w", where, err)
 	}
 	return tag, nil
 }
@@ -43,4 +54,12 @@ func CheckTagName(name string) error {
 			`tag %q: a tag holds letters, digits, ".", "_" and "-", with no "..", no dot at either end and no final ".lock"`, name)
 	}
 	return nil
+}
+
+// CheckNewTagName also refuses a name that is escaped in its path: Lance can then neither list tags nor clean up.
+func CheckNewTagName(name string) error {
+	if err := CheckTagName(name); err != nil || url.PathEscape(name) == name {
+		return err
+	}
+	return wire.Errorf(wire.BadRequest, "tag %q: a new tag's letters must be ASCII, or Lance's own tools could not list the tags", name)
 }
