@@ -26,11 +26,21 @@ func (s *Service) describe(ctx context.Context, caller auth.Caller, at *wire.At)
 		Rows: table.Rows(), Fragments: len(manifest.Fragments), DataStorageVersion: manifest.StorageVersion(),
 		StableRowIDs: manifest.ReaderFlags.Has(lance.FlagStableRowIDs), Columns: describeFields(manifest.Schema.Fields),
 		BlobColumns: manifest.Schema.Paths((*lance.Field).IsBlob), Bases: map[string]string{}, Indexes: []string{},
+		FileBases: []string{},
 	}
+	holdsFiles := map[lance.BaseID]bool{}
 	for i := range manifest.Fragments {
 		result.DeletedRows += manifest.Fragments[i].DeletedRows()
+		for _, file := range manifest.Fragments[i].Files {
+			if file.Base != nil {
+				holdsFiles[*file.Base] = true
+			}
+		}
 	}
 	for _, base := range manifest.Bases {
+		if holdsFiles[base.ID] {
+			result.FileBases = append(result.FileBases, auth.Redact(base.Path))
+		}
 		if !base.IsDatasetRoot && base.Name != "" {
 			result.Bases[base.Name] = auth.Redact(base.Path)
 		}

@@ -105,14 +105,15 @@ func withSourceIDs(rows, descriptors arrow.RecordBatch) arrow.RecordBatch {
 }
 
 // sourceID returns "" for a blob that cannot be shared. A descriptor means something only within its data file, which a
-// client cannot see, so the id also covers the bytes: different blobs must never get the same one.
+// client cannot see, so the id also covers the bytes: different blobs must never get the same one. It leaves out the kind
+// and the blob id, which change when a merge names the same bytes from another file.
 func sourceID(blobs, descriptors arrow.Array, i int) string {
 	number := func(name string) uint64 { return numberAt(childNamed(descriptors, name), i) }
 	if number("kind") == inlineKind {
 		return ""
 	}
 	hash := sha256.New()
-	_, _ = fmt.Fprintf(hash, "%d %d %d %d %q ", number("kind"), number("blob_id"), number("position"), number("size"), textAt(childNamed(blobs, "uri"), i))
+	_, _ = fmt.Fprintf(hash, "%d %d %q ", number("position"), number("size"), textAt(childNamed(blobs, "uri"), i))
 	if data, ok := childNamed(blobs, "data").(binaryArray); ok && data.IsValid(i) {
 		hash.Write(data.Value(i))
 	}

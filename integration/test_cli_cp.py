@@ -48,6 +48,15 @@ def test_equal_descriptors_in_different_files_are_not_confused(cli, server, clie
     assert cli.json("erase", name, "--where", "id = 0", "--dry-run")["complete"]
 
 
+def test_a_blob_that_columns_share_is_copied_once_after_a_merge(cli, server, client, name):
+    shared = {"data": noise(1 << 20), "source_id": "all"}
+    client.put(name, pa.table({"id": [0, 1], "a": [shared] * 2, "b": [shared] * 2}), blob_columns=["a", "b"])
+    client.put(name, pa.table({"id": [0], "a": [b"new"]}), mode="merge", on="id")
+    cli.run("cp", name, f"{name}-copy")
+    assert lance_payloads(server.root.lance(f"{name}-copy"), "a") == [b"new", shared["data"]]
+    assert sum(path.stat().st_size for path in server.root.files(f"{name}-copy")) < (1 << 20) + 50_000
+
+
 def test_modes_versions_and_columns(cli, server, client, name):
     for first_id in (0, 1):
         client.put(name, blob_table([b"%d" % first_id], first_id))

@@ -94,7 +94,8 @@ def test_after_erase_no_file_holds_the_bytes_and_old_links_are_dead(own, tmp_pat
 
     before = server.root.files()
     planned = cli.json("erase", "faces", *where, "--dry-run")
-    assert (planned["rows"], planned["versions_removed"], planned["complete"]) == (4, [1, 2, 3], True)
+    assert (planned["rows"], planned["versions_removed"]) == (4, [1, 2, 3])
+    assert [kind for kind, found in planned["held_by"].items() if found] == ["indexes"]
     for answer in ("n\n", ""):
         assert "3 versions: 1, 2, 3" in cli.run("erase", "faces", *where, typed=answer, code=1).stdout
     assert "nothing was changed" in cli.run("erase", "faces", "--where", "label = 'an'", "--yes").stdout
@@ -131,6 +132,8 @@ def test_erase_reports_what_still_holds_the_bytes(own, tmp_path):
         "shared_rows": [{"column": "blob", "row_address": "3", "name": "b3"}],
         "external_objects": [outside.as_uri()],
         "staged_uploads": ["pending"],
+        "indexes": [],
+        "file_bases": [],
     }
     assert holders(server.root, secret) and outside.exists()
 
@@ -138,6 +141,24 @@ def test_erase_reports_what_still_holds_the_bytes(own, tmp_path):
     assert cli.json("erase", "faces", "--where", "id < 3", "--yes")["versions_removed"] == [1]
     assert not holders(server.root, secret)
     assert lance_payloads(server.root.lance("faces")) == [shared["data"], b"other"]
+
+
+def test_erase_reports_indexes_and_the_source_of_a_clone(own):
+    server, cli = own
+    server.client.put("faces", blob_table([noise(100_000), b"other"], label=["ann", "bob"]))
+    server.root.lance("faces").shallow_clone(server.root.uri("clone"), 1)
+    server.root.lance("faces").create_scalar_index("label", "BTREE", name="by_label")
+    for dataset, kind, holder in (("clone", "file_bases", "faces.lance"), ("faces", "indexes", "by_label")):
+        assert holder in cli.run("erase", dataset, "--where", "id = 0", "--dry-run").stdout
+        report = cli.json("erase", dataset, "--where", "id = 0", "--yes")
+        assert not report["complete"] and holder in report["held_by"][kind][0]
+
+
+def test_erase_counts_a_row_once_however_many_blobs_it_shares(own):
+    server, cli = own
+    shared = {"data": noise(100_000), "source_id": "all"}
+    server.client.put("clips", pa.table({"id": [0, 1], "frames": [[shared], [shared] * 3]}), blob_columns=["frames"])
+    assert "1 other row " in cli.run("erase", "clips", "--where", "id = 0", "--dry-run").stdout
 
 
 def test_erase_reaches_rows_that_were_only_deleted(own):

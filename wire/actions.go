@@ -83,6 +83,8 @@ type DescribeResult struct {
 	BlobColumns        []string          `json:"blob_columns"`
 	Bases              map[string]string `json:"bases"`
 	Indexes            []string          `json:"indexes"`
+	// FileBases are the places outside the dataset that hold some of its data files, as a shallow clone's source does.
+	FileBases []string `json:"file_bases"`
 }
 
 // URL locates one blob: bytes [Offset, Offset+Length) of what URL serves.

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -134,8 +135,9 @@ func printHolders(w io.Writer, report *erase.Report, verb string) {
 		line(w, "  tag %s on version %d, %s; untag it and erase again", printable(tag.Tag), tag.Version, evidence)
 	}
 	if len(held.SharedRows) > 0 {
-		names := make([]string, len(held.SharedRows))
-		for i, row := range held.SharedRows {
+		rows := slices.CompactFunc(slices.Clone(held.SharedRows), func(a, b erase.SharedRow) bool { return a.Address == b.Address })
+		names := make([]string, len(rows))
+		for i, row := range rows {
 			if names[i] = row.Name; row.Name == "" {
 				names[i] = fmt.Sprint("_rowaddr ", row.Address, " before the erasure")
 			}
@@ -147,6 +149,12 @@ func printHolders(w io.Writer, report *erase.Report, verb string) {
 	}
 	if len(held.StagedUploads) > 0 {
 		line(w, "  perhaps %s, which abort frees: %s", count(len(held.StagedUploads), "staged upload"), some(held.StagedUploads))
+	}
+	if len(held.Indexes) > 0 {
+		line(w, "  Lance's indexes, for the values of their columns, until Lance builds them again: %s", some(held.Indexes))
+	}
+	if len(held.FileBases) > 0 {
+		line(w, "  perhaps data files outside the dataset, which the server never deletes, under: %s", some(held.FileBases))
 	}
 }
 

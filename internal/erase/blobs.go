@@ -175,6 +175,7 @@ func (e *erasedBlobs) sharedRows(ctx context.Context) ([]SharedRow, error) {
 			shared = append(shared, SharedRow{Column: s.column, Address: s.address})
 		}
 	}
+	shared = slices.Compact(shared)
 	return shared, e.name(ctx, shared)
 }
 

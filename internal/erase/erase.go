@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/lance-flight/lance-flight/client"
@@ -39,6 +40,10 @@ type Holders struct {
 	ExternalObjects []string `json:"external_objects"`
 	// StagedUploads cannot be read, so any might hold the same bytes.
 	StagedUploads []string `json:"staged_uploads"`
+	// Indexes keep the values of their columns until Lance builds them again.
+	Indexes []string `json:"indexes"`
+	// FileBases hold data files that the dataset uses and does not own.
+	FileBases []string `json:"file_bases"`
 }
 
 // Tag keeps an old version, with all its files.
@@ -92,7 +97,12 @@ func Survey(ctx context.Context, dataset *client.Dataset, filter string) (*Repor
 	if !rewrites {
 		versions = slices.DeleteFunc(versions, func(v wire.VersionInfo) bool { return v.Version >= description.Version })
 	}
-	if !report.Needed {
+	report.HeldBy.Indexes, report.HeldBy.FileBases = []string{}, []string{}
+	if report.Needed {
+		// Lance's own notes are listed as indexes too, and hold no values.
+		report.HeldBy.Indexes = slices.DeleteFunc(description.Indexes, func(name string) bool { return strings.HasPrefix(name, "__lance") })
+		report.HeldBy.FileBases = description.FileBases
+	} else {
 		versions = nil
 	}
 	for _, version := range versions {
@@ -136,7 +146,7 @@ func (r *Report) findKeepers(ctx context.Context, dataset *client.Dataset, old [
 	for _, upload := range uploads {
 		held.StagedUploads = append(held.StagedUploads, upload.Upload)
 	}
-	r.Complete = len(held.Tags)+len(held.SharedRows)+len(held.ExternalObjects)+len(held.StagedUploads) == 0
+	r.Complete = len(held.Tags)+len(held.SharedRows)+len(held.ExternalObjects)+len(held.StagedUploads)+len(held.Indexes)+len(held.FileBases) == 0
 	return err
 }
 
@@ -165,7 +175,8 @@ func (r *Report) Run(ctx context.Context, dataset *client.Dataset) error {
 	}
 	old := slices.DeleteFunc(versions, func(v wire.VersionInfo) bool { return v.Version >= r.Version })
 	if i := slices.IndexFunc(old, func(v wire.VersionInfo) bool { return len(v.Tags) == 0 }); i >= 0 {
-		return fmt.Errorf("the rows are purged, but cleanup kept version %d, which may hold their bytes; run this again", old[i].Version)
+		return fmt.Errorf("the rows are purged, but cleanup kept version %d, which may hold their bytes; "+
+			"delete any Lance branch that starts from it, and run this again", old[i].Version)
 	}
 	return r.findKeepers(ctx, dataset, old)
 }
