@@ -16,6 +16,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/flight"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/arrow/memory"
+	"google.golang.org/grpc"
 
 	"github.com/lance-flight/lance-flight/wire"
 )
@@ -77,7 +78,8 @@ func (c *Client) doPut(ctx context.Context, command *wire.PutCommand, schema *ar
 	if err != nil {
 		return nil, err
 	}
-	opened, err := c.flight.DoPut(ctx)
+	// gRPC could otherwise replay the start of a stream that it has reported as ended, and both sides would wait for the rest.
+	opened, err := c.flight.DoPut(ctx, grpc.MaxRetryRPCBufferSize(0))
 	if err != nil {
 		return nil, c.failure(ctx, err)
 	}
