@@ -1,6 +1,7 @@
 """The Python client's writes, reads and failures, against the real server."""
 
 import io
+import json
 import pickle
 import urllib.request
 
@@ -10,6 +11,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.dataset
 import pytest
 from PIL import Image
 
@@ -253,3 +255,35 @@ def test_blob_columns_whose_type_says_little(server, name):
     pathless = pa.array([{"bytes": b"a", "path": None}])
     ds.put(pa.table({"image": pa.chunked_array([pathless, pathless[:0], pathless])}), mode="overwrite")
     assert ds.take([1]).to_pylist() == [{"image": b"a", "path": None}]
+
+
+def test_blobs_inside_lists_and_structs_are_stored_as_blobs(ds):
+    blobs = blob_array([b"a", None])
+    ds.put(
+        {
+            "arrow_list": pa.ListArray.from_arrays([0, 2, 2], blobs),
+            "arrow_struct": pa.StructArray.from_arrays([blobs], ["image"]),
+            "of_blobs": [[Blob.from_bytes(b"a"), None], []],
+            "named": [[b"a", None], None],
+        },
+        blobs=["named"],
+    )
+    assert all("blob_uri" in str(kind) for kind in ds.schema.types)
+    assert ds.scan(blobs="bytes").to_pydict() == {
+        "arrow_list": [[b"a", None], []],
+        "arrow_struct": [{"image": b"a"}, {"image": None}],
+        "of_blobs": [[b"a", None], []],
+        "named": [[b"a", None], None],
+    }
+
+
+def test_arguments_as_people_write_them(ds, external):
+    vector = pa.list_(pa.float32(), 2)
+    frame = pd.DataFrame({"n": [1], "emb": [np.nan]})
+    staged = ds.stage(frame, types={"n": "int32", "emb": vector}, blob_columns=None, bases={"home": external})
+    ds.commit([json.loads(json.dumps(staged))])
+    ds.put(pl.DataFrame({"n": [2]}).lazy())
+    ds.put(pyarrow.dataset.dataset(pa.table({"n": [3]})))
+    assert ds.schema.types == [pa.int32(), vector]
+    assert ds.scan().to_pydict() == {"n": [1, 2, 3], "emb": [None] * 3}
+    assert list(ds.describe().bases) == ["home"]

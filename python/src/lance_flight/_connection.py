@@ -7,6 +7,7 @@ import os
 import random
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -27,9 +28,13 @@ _FORK_ADVICE = (
 _http_urls: dict[str, str | None] = {}
 
 
+def _plain(value: Any) -> int | str:
+    return Path(value).absolute().as_uri() if isinstance(value, os.PathLike) else operator.index(value)
+
+
 def encode(body: Mapping[str, Any]) -> bytes:
-    """Leaves out what is None, and takes NumPy's integers."""
-    return json.dumps({key: value for key, value in body.items() if value is not None}, default=operator.index).encode()
+    """Leaves out what is None, and takes NumPy's integers and paths."""
+    return json.dumps({key: value for key, value in body.items() if value is not None}, default=_plain).encode()
 
 
 class Backoff:

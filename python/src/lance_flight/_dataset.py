@@ -11,11 +11,11 @@ from ._blob_file import BlobFile
 from ._loader import Loader
 from ._results import CommitResult, PutResult, Result
 from ._upkeep import Upkeep
+from ._writing import Uploads
 
 _EXTERNAL_KIND = 3
 
 Rows = Iterable[int] | None
-Uploads = PutResult | str | Iterable[PutResult | str]
 BlobForm = Literal["descriptors", "bytes", "urls", "source"]
 
 
@@ -39,7 +39,7 @@ class Dataset(Upkeep):
         self,
         data: Any,
         blobs: Sequence[str] | None = None,
-        types: Mapping[str, pa.DataType] | None = None,
+        types: Mapping[str, pa.DataType | str] | None = None,
         *,
         mode: Literal["append", "create", "overwrite", "merge"] = "append",
         commit: bool = True,
@@ -57,9 +57,12 @@ class Dataset(Upkeep):
             upload: A name for this upload. Putting it again, even from another process, then adds nothing.
             options: Such as `external_blob_mode="ingest"`, `bases` and `max_rows_per_file`.
         """
-        named = [*([blobs] if isinstance(blobs, str) else blobs or ()), *options.pop("blob_columns", ())]
+        named = [*([blobs] if isinstance(blobs, str) else blobs or ()), *(options.pop("blob_columns", None) or ())]
         command = {"dataset": self.name, "mode": mode, "commit": commit, "upload": upload, "expect_rows": expect_rows}
-        tables = _sources.tables_of(data, named, types or {})
+        kinds = {
+            name: pa.type_for_alias(kind) if isinstance(kind, str) else kind for name, kind in (types or {}).items()
+        }
+        tables = _sources.tables_of(data, named, kinds)
         return _writing.put(self._connection, tables, {**options, **command, "blob_columns": named or None})
 
     def stage(self, data: Any, blobs: Sequence[str] | None = None, **options: Any) -> PutResult:

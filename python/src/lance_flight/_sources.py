@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -32,8 +33,8 @@ def _as_table(data: Any, blobs: Collection[str], types: Mapping[str, pa.DataType
     """Returns None for a stream."""
     if isinstance(data, pa.Table | pa.RecordBatch):
         return data if isinstance(data, pa.Table) else pa.Table.from_batches([data])
-    if _is(data, "polars", "DataFrame"):
-        return data.to_arrow()
+    if _is(data, "polars", "DataFrame") or _is(data, "polars", "LazyFrame"):
+        return data.lazy().collect().to_arrow()
     if _is(data, "datasets", "Dataset"):
         return data.with_format("arrow")[:]
     if _is(data, "pandas", "DataFrame"):
@@ -54,11 +55,15 @@ def _column(name: str, values: Any, is_blob: bool, wanted: pa.DataType | None) -
     if isinstance(values, str | bytes | bytearray | Mapping | int | float):
         raise TypeError(f"column {name!r} is one {type(values).__name__}, not a list of values; give rows as a list")
     try:
-        if _is(values, "pandas", "Series") and (values.dtype == object or (is_blob and values.isna().all())):
+        if _is(values, "pandas", "Series") and (
+            values.dtype == object or ((is_blob or wanted is not None) and values.isna().all())
+        ):
             values = values.astype(object).where(values.notna(), None).tolist()
         elif _is(values, "numpy", "ndarray") and values.ndim == 1 and values.dtype == object:
             values = values.tolist()
         if isinstance(values, list | tuple):
+            if (lists := _blob_lists(values, is_blob)) is not None:
+                return lists
             has_records = any(isinstance(value, Mapping) for value in values)
             if (is_blob and not has_records) or any(isinstance(value, Blob) for value in values):
                 return blob_array(values)
@@ -72,7 +77,23 @@ def _column(name: str, values: Any, is_blob: bool, wanted: pa.DataType | None) -
         raise ValueError(f"column {name!r}: {cause}") from cause
 
 
+def _blob_lists(rows: Sequence[Any], is_blob: bool) -> pa.Array | None:
+    """Returns None unless the rows are lists of blobs."""
+    if not any(isinstance(row, list) for row in rows) or not all(isinstance(row, list | None) for row in rows):
+        return None
+    first = next((item for row in rows for item in row or () if item is not None), None)
+    if isinstance(first, Mapping) or not (is_blob or isinstance(first, Blob)):
+        return None
+    offsets = pa.array([0, *accumulate(len(row or ()) for row in rows)], pa.int32())
+    values = blob_array(item for row in rows for item in row or ())
+    return pa.ListArray.from_arrays(offsets, values, mask=pa.array([row is None for row in rows]))
+
+
 def _parts_of(data: Any, blobs: Collection[str], types: Mapping[str, pa.DataType]) -> Iterator[pa.Table]:
+    if _is(data, "pyarrow.dataset", "Dataset"):
+        data = data.scanner()
+    if _is(data, "pyarrow.dataset", "Scanner"):
+        data = data.to_reader()
     if hasattr(data, "__arrow_c_stream__") and not isinstance(data, pa.RecordBatchReader):
         data = pa.RecordBatchReader.from_stream(data)
     if not isinstance(data, Iterable) or isinstance(data, str | bytes):
@@ -114,12 +135,21 @@ def _prepare(table: pa.Table, types: Mapping[str, pa.DataType]) -> pa.Table:
             raise ValueError(f"column {name!r} does not fit {wanted}: {cause}") from cause
     table = _split_media(table)
     for place, field in enumerate(table.schema):
-        was_read_as_bytes = RESULT_KEY in (field.metadata or {}) and field.type in (pa.binary(), pa.large_binary())
-        if field.type == BLOB_TYPE or was_read_as_bytes:
-            marked = field.with_metadata({**(field.metadata or {}), EXTENSION_KEY: EXTENSION_NAME})
-            table = table.set_column(place, marked, table[place])
+        table = table.set_column(place, _marked(field), table[place])
     metadata = {key: value for key, value in (table.schema.metadata or {}).items() if key not in _FOREIGN_METADATA}
     return table.replace_schema_metadata(metadata)
+
+
+def _marked(field: pa.Field) -> pa.Field:
+    """Marks as blob columns, at any depth, what `blob_array` built and what was read from one as bytes."""
+    kind, metadata = field.type, field.metadata or {}
+    if kind == BLOB_TYPE or (RESULT_KEY in metadata and kind in (pa.binary(), pa.large_binary())):
+        return field.with_metadata({**metadata, EXTENSION_KEY: EXTENSION_NAME})
+    if pa.types.is_struct(kind):
+        return field.with_type(pa.struct([_marked(child) for child in kind]))
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        return field.with_type((pa.list_ if pa.types.is_list(kind) else pa.large_list)(_marked(kind.value_field)))
+    return field
 
 
 def _split_media(table: pa.Table) -> pa.Table:

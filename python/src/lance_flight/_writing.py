@@ -14,6 +14,8 @@ from ._results import CommitResult, PutResult
 
 _BATCH_BYTES = 4 << 20
 
+Uploads = Mapping[str, Any] | str | Iterable[Mapping[str, Any] | str]
+
 
 def _batches(table: pa.Table) -> Iterator[pa.RecordBatch]:
     def cut(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
@@ -78,8 +80,10 @@ def put(connection: Connection, tables: Iterator[pa.Table], command: dict[str, A
     return total
 
 
-def as_uploads(uploads: PutResult | str | Iterable[PutResult | str]) -> Sequence[PutResult | str]:
-    return [uploads] if isinstance(uploads, PutResult | str) else list(uploads)
+def as_uploads(uploads: Uploads) -> Sequence[PutResult | str]:
+    """A result may be a plain dict by now, as after a trip through JSON."""
+    given = [uploads] if isinstance(uploads, Mapping | str) else uploads
+    return [one if isinstance(one, str) else PutResult({"uploads": [one["upload"]], **one}) for one in given]
 
 
 def upload_names(uploads: Sequence[PutResult | str]) -> list[str]:
