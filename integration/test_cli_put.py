@@ -164,3 +164,19 @@ def test_bad_sources_are_named_and_nothing_is_written(cli, server, name, tmp_pat
         assert source in message and cause in message
     assert "EXTERNAL_NOT_ALLOWED" in cli.refusal("put", name, "whole.tar", "--reference", code=4)
     assert not server.root.files(name)
+
+
+def test_a_folder_of_tars(cli, server, name, tmp_path):
+    write_files(tmp_path, {"a.jpg": b"first", "b.jpg": b"second", "shards/README": b"about"})
+    for stem in "ab":
+        with tarfile.open(tmp_path / f"shards/{stem}.tar", "w") as tar:
+            tar.add(tmp_path / f"{stem}.jpg", f"{stem}.jpg")
+    assert "--format webdataset" in cli.run("put", f"{name}-whole", "shards").stderr
+    assert "not tars: 1" in cli.run("put", name, "shards", "--format", "webdataset").stderr
+    assert lance_payloads(server.root.lance(name), "jpg") == [b"first", b"second"]
+
+
+def test_each_of_several_folders_is_a_class_though_it_has_folders_of_its_own(cli, server, name, tmp_path):
+    write_files(tmp_path, {"cat/1.jpg": b"1", "cat/more/2.jpg": b"2", "dog/1.jpg": b"3"})
+    cli.run("put", name, "cat", "dog", "--label-from-dir")
+    assert server.root.lance(name).to_table(columns=["label"])["label"].to_pylist() == ["cat", "more", "dog"]

@@ -183,7 +183,7 @@ A SOURCE is
 	flags.BoolVar(&f.IncludeHidden, "include-hidden", false, "take files and folders whose names start with a dot")
 	flags.BoolVar(&f.SkipExisting, "skip-existing", false, "leave out the rows whose path or key the dataset has, as when a folder has grown")
 	flags.StringVar(&f.Put.Upload, "upload", "", "`NAME` for this upload; under a new name the same sources are added again")
-	bindChoice(command, &f.Format, "format", "`FORMAT` of the sources that are files: files, webdataset, csv, jsonl or parquet (default by their names)", load.Files, load.WebDataset, "csv", "jsonl", "parquet")
+	bindChoice(command, &f.Format, "format", "`FORMAT` of the sources that are files: files, webdataset, csv, jsonl or parquet (default by their names); webdataset also takes the tars in a folder", load.Files, load.WebDataset, "csv", "jsonl", "parquet")
 	flags.BoolVar(&f.NoBlobs, "no-blobs", false, "load a manifest as a plain table")
 	f.bind(command)
 	return clientCommand(command, func(c *call) error {

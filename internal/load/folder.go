@@ -50,6 +50,17 @@ func (p *Plan) readFolders(ctx context.Context, sources []string) error {
 		}
 		root = commonFolder(root, folder)
 	}
+	// Beside the folders of the classes, a loose file has no class. Of several sources, each may be a class itself.
+	if len(sources) == 1 && slices.ContainsFunc(w.files, func(file foundFile) bool { return filepath.Dir(file.path) != root }) {
+		for i := range w.files {
+			if filepath.Dir(w.files[i].path) == root {
+				w.files[i].label = ""
+			}
+		}
+	}
+	if i := slices.IndexFunc(w.files, func(file foundFile) bool { return isTar(file.path) }); i >= 0 && p.options.Format == "" {
+		p.note("%s is stored whole; to load the samples of a folder's tars, pass --format webdataset", w.files[i].path)
+	}
 	if len(w.hidden) > 0 {
 		p.note("passed over hidden files and folders: %d, such as %s; --include-hidden takes them", len(w.hidden), w.hidden[0])
 	}
@@ -84,20 +95,31 @@ func (w *walk) source(ctx context.Context, source string) (string, error) {
 		w.add(foundFile{path, filepath.Base(filepath.Dir(path)), info})
 		return filepath.Dir(path), nil
 	}
-	first := len(w.files)
-	if err := w.folder(ctx, path); err != nil {
-		return "", err
+	return path, w.folder(ctx, path)
+}
+
+// tarsIn returns the tars under a folder, or the source itself if it is a file.
+func (p *Plan) tarsIn(ctx context.Context, source string) ([]string, error) {
+	if info, err := os.Stat(source); err != nil || !info.IsDir() {
+		return []string{source}, err
 	}
-	// Beside the folders of the classes, a loose file has no class.
-	found := w.files[first:]
-	if slices.ContainsFunc(found, func(file foundFile) bool { return filepath.Dir(file.path) != path }) {
-		for i := range found {
-			if filepath.Dir(found[i].path) == path {
-				found[i].label = ""
-			}
+	w := walk{plan: p, seen: map[string]bool{}}
+	if err := w.folder(ctx, source); err != nil {
+		return nil, err
+	}
+	var tars []string
+	for _, file := range w.files {
+		if isTar(file.path) {
+			tars = append(tars, file.path)
 		}
 	}
-	return path, nil
+	if len(tars) == 0 {
+		return nil, fmt.Errorf("%s: no tars to put", source)
+	}
+	if others := len(w.files) - len(tars); others > 0 {
+		p.note("passed over files under %s that are not tars: %d", source, others)
+	}
+	return tars, nil
 }
 
 // realPath gives one name to a source however the user spells the way to it, but keeps its own last name.

@@ -32,7 +32,7 @@ const (
 type Options struct {
 	// Put goes with every upload. Its Upload is the stem of their names, and its BlobColumns hold paths in a manifest.
 	Put client.PutOptions
-	// Format is that of every source that is a file. By default its name tells.
+	// Format is that of every source that is a file, and WebDataset also means the tars in a folder. By default names tell.
 	Format string
 	// Column names the blob column of folders and manifests.
 	Column string
@@ -211,9 +211,17 @@ func (p *Plan) readSources(ctx context.Context, sources []string) error {
 		if err != nil {
 			return err
 		}
-		if absolute, _ := filepath.Abs(source); !seen[absolute] {
-			seen[absolute] = true
-			byFormat[format] = append(byFormat[format], source)
+		members := []string{source}
+		if format == WebDataset {
+			if members, err = p.tarsIn(ctx, source); err != nil {
+				return err
+			}
+		}
+		for _, member := range members {
+			if absolute, _ := filepath.Abs(member); !seen[absolute] {
+				seen[absolute] = true
+				byFormat[format] = append(byFormat[format], member)
+			}
 		}
 	}
 	if p.options.LabelFromDir && len(byFormat[Files]) == 0 {
@@ -242,22 +250,27 @@ func (p *Plan) formatOf(source string) (string, error) {
 		return "", pathError(source, err)
 	}
 	name, asked, merging := strings.ToLower(source), p.options.Format, p.options.Put.Mode == wire.Merge
-	endsIn := func(suffixes ...string) bool {
-		return slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(name, suffix) })
-	}
 	switch {
+	case asked == WebDataset, asked == "" && !info.IsDir() && isTar(name):
+		return WebDataset, nil
 	case info.IsDir(), asked == Files:
 		return Files, nil
-	case asked == WebDataset, asked == "" && endsIn(".tar", ".tar.gz", ".tgz", ".tar.zst"):
-		return WebDataset, nil
 	case asked != "", merging, tabular.FormatOf(name) != "", !info.Mode().IsRegular(), p.options.PathColumn != "":
 		return manifestFormat, nil
-	case endsIn(".xlsx", ".xls", ".ods", ".numbers"):
+	case endsIn(name, ".xlsx", ".xls", ".ods", ".numbers"):
 		return "", fmt.Errorf("%s: save the workbook as CSV to load what it lists, or pass --format files to store it as a blob", source)
-	case endsIn(".txt"):
+	case endsIn(name, ".txt"):
 		p.note("%s is stored as a file; if it lists files, pass --format csv", source)
 	}
 	return Files, nil
+}
+
+func endsIn(name string, suffixes ...string) bool {
+	return slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(name, suffix) })
+}
+
+func isTar(name string) bool {
+	return endsIn(strings.ToLower(name), ".tar", ".tar.gz", ".tgz", ".tar.zst")
 }
 
 // pathError names a file as the user did, without the system call.
