@@ -268,7 +268,7 @@ final class LanceFlightMetadata implements ConnectorMetadata {
     LanceWrite write = unfinished;
     unfinished = null;
     if (write != null) {
-      Failures.run(() -> write.abort(client, write.prefix()));
+      Failures.run(() -> write.abortAll(client));
     }
   }
 

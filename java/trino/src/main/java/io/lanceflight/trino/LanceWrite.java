@@ -56,6 +56,10 @@ public record LanceWrite(
     return prefix + UUID.randomUUID();
   }
 
+  private String schemaUpload() {
+    return prefix + "schema";
+  }
+
   FragmentWriter open(LanceFlightClient client, String upload) {
     WriteParams params = WriteParams.builder().withMode(mode).withUploadName(upload).build();
     return new FragmentWriter(client, dataset, schema(), params);
@@ -63,7 +67,7 @@ public record LanceWrite(
 
   /** Stages no rows. The server refuses this for whatever it would refuse every worker for. */
   List<FragmentMetadata> stageSchema(LanceFlightClient client) {
-    try (FragmentWriter writer = open(client, newUploadName())) {
+    try (FragmentWriter writer = open(client, schemaUpload())) {
       return writer.finish();
     }
   }
@@ -79,17 +83,38 @@ public record LanceWrite(
     Dataset.commit(client, dataset, operation, readVersion);
   }
 
-  /** Asks the server what is staged, since a failed query does not report its uploads. */
-  void abort(LanceFlightClient client, String namePrefix) {
-    List<String> names =
-        ((List<?>) client.action("list_uploads", Map.of("dataset", dataset)).get("uploads"))
-            .stream()
-                .map(upload -> (String) ((Map<?, ?>) upload).get("upload"))
-                .filter(name -> name.startsWith(namePrefix))
-                .toList();
-    if (!names.isEmpty()) {
-      client.action("abort", Map.of("dataset", dataset, "uploads", names));
+  /**
+   * The coordinator aborts its own upload before it lists the others, and a worker stages before it
+   * asks {@link #isAborted}. So one of the two sees the other.
+   */
+  void abortAll(LanceFlightClient client) {
+    abort(client, schemaUpload(), prefix);
+  }
+
+  boolean isAborted(LanceFlightClient client) {
+    return staged(client, schemaUpload()).isEmpty();
+  }
+
+  /** Aborts one writer's parts. Naming the first also stops a put that has yet to land. */
+  void abortWriter(LanceFlightClient client, String upload) {
+    abort(client, upload, upload);
+  }
+
+  private void abort(LanceFlightClient client, String first, String namePrefix) {
+    client.action("abort", Map.of("dataset", dataset, "uploads", List.of(first)));
+    List<String> rest = staged(client, namePrefix);
+    if (!rest.isEmpty()) {
+      client.action("abort", Map.of("dataset", dataset, "uploads", rest));
     }
+  }
+
+  /** Asks the server, since a failed query does not report its uploads. */
+  private List<String> staged(LanceFlightClient client, String namePrefix) {
+    return ((List<?>) client.action("list_uploads", Map.of("dataset", dataset)).get("uploads"))
+        .stream()
+            .map(upload -> (String) ((Map<?, ?>) upload).get("upload"))
+            .filter(name -> name.startsWith(namePrefix))
+            .toList();
   }
 
   /** How a worker reports an upload to the coordinator. */

@@ -58,16 +58,29 @@ final class UploadPageSink implements ConnectorPageSink {
       return CompletableFuture.completedFuture(List.of());
     }
     try (FragmentWriter closing = writer) {
-      return CompletableFuture.completedFuture(
-          Failures.translate(closing::finish).stream().map(LanceWrite::encode).toList());
+      List<Slice> staged =
+          Failures.translate(closing::finish).stream().map(LanceWrite::encode).toList();
+      if (Failures.translate(() -> write.isAborted(client))) {
+        abort();
+      }
+      return CompletableFuture.completedFuture(staged);
     }
   }
 
   @Override
   public void abort() {
-    if (writer != null) {
+    if (writer == null) {
+      return;
+    }
+    // Trino stops a task by interrupting it, which would end these calls too.
+    boolean interrupted = Thread.interrupted();
+    try {
       writer.close();
-      Failures.run(() -> write.abort(client, upload));
+      Failures.run(() -> write.abortWriter(client, upload));
+    } finally {
+      if (interrupted) {
+        Thread.currentThread().interrupt();
+      }
     }
   }
 }

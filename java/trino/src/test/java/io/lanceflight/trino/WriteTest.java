@@ -107,7 +107,10 @@ class WriteTest {
   @Test
   void aFailedQueryLeavesNothing() {
     String failing = " SELECT 1 / (9000 - a) n FROM UNNEST(sequence(1, 9000)) t(a)";
-    trino.assertFails("CREATE TABLE never AS" + failing, "DIVISION_BY_ZERO", "zero");
+    // Its writers race the coordinator's abort.
+    for (int attempt = 0; attempt < 20; attempt++) {
+      trino.assertFails("CREATE TABLE never AS" + failing, "DIVISION_BY_ZERO", "zero");
+    }
     Cluster.eventually("the uploads are aborted", () -> trino.uploads("never").isEmpty());
     assertThat(trino.client.listDatasets()).doesNotContain("never");
   }
