@@ -135,7 +135,9 @@ def _prepare(table: pa.Table, types: Mapping[str, pa.DataType]) -> pa.Table:
             raise ValueError(f"column {name!r} does not fit {wanted}: {cause}") from cause
     table = _split_media(table)
     for place, field in enumerate(table.schema):
-        table = table.set_column(place, _marked(field), table[place])
+        # set_column rebuilds the whole table, which is slow for every column of a wide one.
+        if not (marked := _marked(field)).equals(field, check_metadata=True):
+            table = table.set_column(place, marked, table[place])
     metadata = {key: value for key, value in (table.schema.metadata or {}).items() if key not in _FOREIGN_METADATA}
     return table.replace_schema_metadata(metadata)
 
