@@ -64,10 +64,10 @@ func readEntries(dir *os.File) ([]fs.DirEntry, error) {
 	return plain.ReadDir(-1)
 }
 
-func openat2NoSymlinks(path string, flags uint64) (int, error) {
-	how := unix.OpenHow{Flags: flags | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS}
+func openat2NoSymlinks(dir int, path string, flags, resolve uint64) (int, error) {
+	how := unix.OpenHow{Flags: flags | unix.O_CLOEXEC, Resolve: resolve | unix.RESOLVE_NO_SYMLINKS}
 	for {
-		if fd, err := unix.Openat2(unix.AT_FDCWD, path, &how); !errors.Is(err, unix.EINTR) {
+		if fd, err := unix.Openat2(dir, path, &how); !errors.Is(err, unix.EINTR) {
 			return fd, err
 		}
 	}
@@ -75,7 +75,7 @@ func openat2NoSymlinks(path string, flags uint64) (int, error) {
 
 // surelyHasNoSymlinks is a quick test, which may say false of a path that has none.
 func surelyHasNoSymlinks(path string) bool {
-	fd, err := openat2NoSymlinks(path, unix.O_PATH)
+	fd, err := openat2NoSymlinks(unix.AT_FDCWD, path, unix.O_PATH, 0)
 	if err == nil {
 		_ = unix.Close(fd)
 	}
@@ -85,7 +85,7 @@ func surelyHasNoSymlinks(path string) bool {
 // openNoSymlinks opens an absolute path for reading, or fails with ELOOP if any
 // part of it is a symlink.
 func openNoSymlinks(path string) (*os.File, error) {
-	fd, err := openat2NoSymlinks(path, uint64(readFlags))
+	fd, err := openat2NoSymlinks(unix.AT_FDCWD, path, uint64(readFlags), 0)
 	if errors.Is(err, unix.ENOSYS) || errors.Is(err, unix.EPERM) {
 		return openByWalking(path) // an old kernel, or a sandbox that hides openat2
 	}
@@ -98,8 +98,7 @@ func openNoSymlinks(path string) (*os.File, error) {
 // quickOpen opens a file beneath dir for reading in one system call, where os.Root
 // takes two for each folder. It returns nil on any symlink or failure.
 func quickOpen(dir *os.File, key string) *os.File {
-	how := unix.OpenHow{Flags: uint64(readFlags) | unix.O_CLOEXEC, Resolve: unix.RESOLVE_BENEATH | unix.RESOLVE_NO_SYMLINKS}
-	fd, err := unix.Openat2(int(dir.Fd()), key, &how)
+	fd, err := openat2NoSymlinks(int(dir.Fd()), key, uint64(readFlags), unix.RESOLVE_BENEATH)
 	if err != nil {
 		return nil
 	}
