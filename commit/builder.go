@@ -53,8 +53,9 @@ func (l *Log) newBuilder(head *Snapshot) *builder {
 		b.next.TransactionFile = ownTransactionPrefix + b.next.TransactionFile
 	}
 	b.id = snapshotID(b.next)
+	prefix := l.receiptPrefix()
 	maps.DeleteFunc(b.next.TableMetadata, func(key, value string) bool {
-		return key == vacantKey || strings.HasPrefix(key, l.receiptPrefix()) && l.registry.copied.isCopied(value)
+		return key == vacantKey || strings.HasPrefix(key, prefix) && l.registry.copied.isCopied(value)
 	})
 	return b
 }

@@ -136,8 +136,9 @@ func (l *Log) recoverFates(ctx context.Context, head *Snapshot, after uint64, ke
 }
 
 func (l *Log) copyReceipts(ctx context.Context, snapshot *Snapshot, keys []string) error {
+	prefix := l.receiptPrefix()
 	return forEach(l.receiptsAmong(snapshot, keys), func(_ int, key string) error {
-		return l.copyReceipt(ctx, key, snapshot.Manifest.TableMetadata[l.receiptPrefix()+key])
+		return l.copyReceipt(ctx, key, snapshot.Manifest.TableMetadata[prefix+key])
 	})
 }
 
@@ -169,14 +170,15 @@ func (l *Log) adoptReceipts(ctx context.Context, snapshot *Snapshot) error {
 		return nil
 	}
 	var keys []string
+	prefix := l.receiptPrefix()
 	for name, receipt := range snapshot.Manifest.TableMetadata {
-		key, isReceipt := strings.CutPrefix(name, l.receiptPrefix())
+		key, isReceipt := strings.CutPrefix(name, prefix)
 		if isReceipt && len(keys) < receiptsPerRound && !l.registry.copied.knows(receipt) {
 			keys = append(keys, key)
 		}
 	}
 	return forEach(keys, func(_ int, key string) error {
-		receipt := snapshot.Manifest.TableMetadata[l.receiptPrefix()+key]
+		receipt := snapshot.Manifest.TableMetadata[prefix+key]
 		held, err := l.receiptIn(snapshot, key)
 		if err != nil {
 			return err

@@ -85,8 +85,9 @@ func (l *Log) noteReceipts(a *attempt) {
 			l.registry.copied.forget(receipt)
 		}
 	}
+	prefix := l.receiptPrefix()
 	for key, receipt := range after {
-		if before[key] != receipt && strings.HasPrefix(key, l.receiptPrefix()) {
+		if before[key] != receipt && strings.HasPrefix(key, prefix) {
 			l.registry.copied.set(receipt, false)
 		}
 	}

@@ -292,13 +292,13 @@ func (r *request) apply(b *builder) error {
 
 func (r *request) addReceipts(b *builder) {
 	r.receipts = r.receipts[:0]
-	rows := r.rows()
+	rows, prefix := r.rows(), r.log.receiptPrefix()
 	for i, key := range r.keys {
 		r.receipts = append(r.receipts, string(encodeRecord(fate{
 			State: committed, summary: r.uploads[i].summary, Version: b.next.Version, Snapshot: b.id,
 			Request: r.fingerprint, RequestRows: rows,
 		})))
-		b.setMetadata(r.log.receiptPrefix()+key, r.receipts[i])
+		b.setMetadata(prefix+key, r.receipts[i])
 	}
 }
 

@@ -49,10 +49,11 @@ func (b *builder) restore(old *lance.Manifest) {
 	next.WriterLibrary, next.WriterVersion = newest.WriterLibrary, newest.WriterVersion
 	next.NextRowID = max(next.NextRowID, newest.NextRowID)
 	next.SetFlag(newest.WriterFlags & keptByRestores)
-	maps.DeleteFunc(next.TableMetadata, func(key, _ string) bool { return strings.HasPrefix(key, b.log.receiptPrefix()) })
+	prefix := b.log.receiptPrefix()
+	maps.DeleteFunc(next.TableMetadata, func(key, _ string) bool { return strings.HasPrefix(key, prefix) })
 	b.next, b.nextFragmentID = next, max(b.nextFragmentID, uint64(next.NextFragmentID()))
 	for key, receipt := range newest.TableMetadata {
-		if strings.HasPrefix(key, b.log.receiptPrefix()) {
+		if strings.HasPrefix(key, prefix) {
 			b.setMetadata(key, receipt)
 		}
 	}
