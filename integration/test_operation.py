@@ -56,20 +56,20 @@ def test_http_can_be_off(serve):
 
 
 @pytest.mark.parametrize(
-    ("flags", "environment", "mention"),
+    ("flags", "environment", "code", "mention"),
     [
-        (["--memory-limit", "lots"], {}, "such as 512MiB"),
-        (["--memory-limit", "512"], {}, "--memory-limit"),
-        ([], {"LANCE_FLIGHT_UPLOAD_TTL": "0s"}, "LANCE_FLIGHT_UPLOAD_TTL"),
-        (["--tls-cert", "cert.pem"], {}, "go together"),
-        (["--auth-file", "absent.json"], {}, "--auth-file"),
-        (["--signing-key-file", os.devnull], {}, "32 bytes"),
-        (["--log-format", "xml"], {}, "text or json"),
-        (["--listen", "8815"], {}, "--listen"),
+        (["--memory-limit", "lots"], {}, 2, "such as 512MiB"),
+        (["--memory-limit", "512"], {}, 1, "--memory-limit"),
+        ([], {"LANCE_FLIGHT_UPLOAD_TTL": "0s"}, 1, "LANCE_FLIGHT_UPLOAD_TTL"),
+        (["--tls-cert", "cert.pem"], {}, 1, "go together"),
+        (["--auth-file", "absent.json"], {}, 1, "--auth-file"),
+        (["--signing-key-file", os.devnull], {}, 1, "32 bytes"),
+        (["--log-format", "xml"], {}, 1, "text or json"),
+        (["--listen", "8815"], {}, 1, "--listen"),
     ],
 )
-def test_a_bad_setting_stops_the_start_and_is_named(serve, flags, environment, mention):
-    with pytest.raises(RuntimeError, match=rf"(?s)exit code [12].*{re.escape(mention)}"):
+def test_a_bad_setting_stops_the_start_and_is_named(serve, flags, environment, code, mention):
+    with pytest.raises(RuntimeError, match=rf"(?s)exit code {code}.*{re.escape(mention)}"):
         serve(*flags, env=environment)
 
 
