@@ -10,5 +10,5 @@ tools: .tools/torch/.installed
 	else \
 		python3 -m venv $(@D) && $(TORCH_PYTHON) -m pip install --quiet torch; \
 	fi
-	$(TORCH_PYTHON) -m pip install --quiet $$(grep '^pyarrow==' requirements-dev.txt)
+	$(TORCH_PYTHON) -m pip install --quiet torchdata==0.11.0 $$(grep '^pyarrow==' requirements-dev.txt)
 	touch $@
