@@ -97,7 +97,7 @@ func TestUnorderedGroupsPassASlowOne(t *testing.T) {
 			}
 			return do()
 		}
-		reading := b.Submit(t.Context(), b.budget.NewAccount(), strided(b.object, 2, 1, mib, 10), blobstore.ReadOptions{Unordered: true})
+		reading := b.Submit(t.Context(), b.budget.NewAccount(t.Context()), strided(b.object, 2, 1, mib, 10), blobstore.ReadOptions{Unordered: true})
 		defer reading.Close()
 		for _, want := range []int{1, 0} {
 			delivery, err := reading.Next()
@@ -164,7 +164,7 @@ func TestACancelledBorrowerLeavesAtOnce(t *testing.T) {
 		require.Zero(t, time.Since(start))
 
 		// The borrower's memory has gone to someone else, and the lender must not write to it.
-		reused, err := b.budget.NewAccount().NewBuffer(t.Context(), 1000)
+		reused, err := b.budget.NewAccount(t.Context()).NewBuffer(t.Context(), 1000)
 		require.NoError(t, err)
 		clear(reused.Bytes())
 		require.NoError(t, <-lender)
@@ -191,7 +191,7 @@ func TestALocalReadingStaysOneGroupAhead(t *testing.T) {
 		r := newRig(t, 256*mib)
 		object := r.add(t, storetest.Wrap(openLocal(t, t.TempDir()), recorder.Hook), "object", mib)
 		recorder.Take()
-		reading := r.Submit(t.Context(), r.budget.NewAccount(), strided(object, 16, 1, 64*kib, 64*kib), blobstore.ReadOptions{})
+		reading := r.Submit(t.Context(), r.budget.NewAccount(t.Context()), strided(object, 16, 1, 64*kib, 64*kib), blobstore.ReadOptions{})
 		delivery, err := reading.Next()
 		require.NoError(t, err)
 		synctest.Wait()
@@ -207,7 +207,7 @@ func TestAnOverlappedCallerReadsThePageCacheItself(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, 256*mib)
 		object := r.add(t, blobstore.OpenMemory(), "object", mib)
-		reading := r.Submit(t.Context(), r.budget.NewAccount(), strided(object, 16, 1, 64*kib, 64*kib), blobstore.ReadOptions{Overlapped: true})
+		reading := r.Submit(t.Context(), r.budget.NewAccount(t.Context()), strided(object, 16, 1, 64*kib, 64*kib), blobstore.ReadOptions{Overlapped: true})
 		defer reading.Close()
 		delivery, err := reading.Next()
 		require.NoError(t, err)
@@ -230,7 +230,7 @@ func TestASlowDiskIsReadInParallel(t *testing.T) {
 func TestStreamsHoldLittleMemory(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := newSlowBucket(t, 24*mib)
-		account := b.budget.NewAccount()
+		account := b.budget.NewAccount(t.Context())
 		stream := b.Stream(t.Context(), account, blobstore.Extent{Object: b.object, Offset: 5, Length: 1 << 60})
 		head := make([]byte, 10)
 		_, err := io.ReadFull(stream, head)
@@ -265,7 +265,7 @@ func randomReads(tb testing.TB, blobs, perGroup int, size int64) func() {
 				group[i].Object, group[i].Offset = objects[random.IntN(len(objects))], random.Int64N(256)*size
 			}
 		}
-		account := r.budget.NewAccount()
+		account := r.budget.NewAccount(t.Context())
 		reading := r.Submit(tb.Context(), account, groups, blobstore.ReadOptions{})
 		for range groups {
 			delivery, err := reading.Next()

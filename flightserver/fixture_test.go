@@ -137,7 +137,7 @@ type budgeted struct {
 
 func sendBudgeted(count int, size int64) func(*call) error {
 	return func(c *call) error {
-		return c.sendBatches(&budgeted{ctx: c.ctx, account: c.server.config.Budget.NewAccount(), size: size, count: count})
+		return c.sendBatches(&budgeted{ctx: c.ctx, account: c.server.config.Budget.NewAccount(c.ctx), size: size, count: count})
 	}
 }
 

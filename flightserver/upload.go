@@ -40,7 +40,7 @@ func (c *call) openUpload() (*upload, error) {
 	if err := admit(&c.server.puts, wire.MaxConcurrentPuts, "puts"); err != nil {
 		return nil, err
 	}
-	u := &upload{call: c, account: c.server.config.Budget.NewAccount(), descriptor: new(flight.FlightDescriptor)}
+	u := &upload{call: c, account: c.server.config.Budget.NewAccount(c.ctx), descriptor: new(flight.FlightDescriptor)}
 	if err := u.readDescriptor(); err != nil {
 		u.close()
 		return nil, err

@@ -60,7 +60,7 @@ func (f fixture) beginPut(ctx context.Context, client flightpb.FlightServiceClie
 
 func TestAPutWaitsForBudgetBeforeItsBodyArrives(t *testing.T) {
 	f := start(t, 4*mebibyte, time.Hour, scripted{put: countOnes})
-	hog := f.config.Budget.NewAccount()
+	hog := f.config.Budget.NewAccount(t.Context())
 	require.NoError(t, hog.Acquire(t.Context(), 3*mebibyte))
 
 	client, _ := f.dial()
@@ -123,7 +123,7 @@ func receiveCanned(t *testing.T, declared uint32, message []byte) (*flightData, 
 	server := &Server{config: Config{Budget: budget.New(1<<30, nil)}, metrics: newMetrics(nil)}
 	framed := append(binary.BigEndian.AppendUint32([]byte{0}, declared), message...)
 	c := &call{server: server, method: "DoPut", ctx: t.Context(), traffic: newTraffic(), transport: cannedTransport{bytes.NewReader(framed)}}
-	return (&upload{call: c, account: server.config.Budget.NewAccount()}).receive()
+	return (&upload{call: c, account: server.config.Budget.NewAccount(c.ctx)}).receive()
 }
 
 func TestAMessageIsJudgedByItsDeclaredSize(t *testing.T) {

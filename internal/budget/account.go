@@ -19,8 +19,8 @@ type Account struct {
 	closed        bool
 }
 
-// NewAccount returns an empty account, which the caller must close.
-func (b *Budget) NewAccount() *Account { return &Account{budget: b} }
+// NewAccount returns an empty account for the call that ctx belongs to. The caller must close it.
+func (b *Budget) NewAccount(context.Context) *Account { return &Account{budget: b} }
 
 // Acquire waits until the account may hold n more bytes.
 func (a *Account) Acquire(ctx context.Context, n int64) error {

@@ -32,7 +32,7 @@ func ask(ctx context.Context, account *budget.Account, n int64) chan error {
 }
 
 func holding(t *testing.T, memory *budget.Budget, n int64) *budget.Account {
-	account := memory.NewAccount()
+	account := memory.NewAccount(t.Context())
 	require.NoError(t, account.Acquire(t.Context(), n))
 	return account
 }
@@ -53,11 +53,11 @@ func TestWaitersAreServedInOrder(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		memory := budget.New(80*mib, nil)
 		holder := holding(t, memory, 50*mib)
-		first, second := ask(t.Context(), memory.NewAccount(), 40*mib), ask(t.Context(), memory.NewAccount(), 10*mib)
+		first, second := ask(t.Context(), memory.NewAccount(t.Context()), 40*mib), ask(t.Context(), memory.NewAccount(t.Context()), 10*mib)
 		time.Sleep(time.Hour)
 		require.Empty(t, first)
 		require.Empty(t, second, "it would fit, but would starve the first")
-		require.False(t, memory.NewAccount().TryAcquire(1))
+		require.False(t, memory.NewAccount(t.Context()).TryAcquire(1))
 		holder.Release(30 * mib)
 		require.NoError(t, <-first)
 		require.NoError(t, <-second)
@@ -70,8 +70,8 @@ func TestAWaiterThatGivesUpLetsOthersPast(t *testing.T) {
 		memory := budget.New(80*mib, nil)
 		holding(t, memory, 50*mib)
 		ctx, cancel := context.WithCancel(t.Context())
-		closed := memory.NewAccount()
-		results := []chan error{ask(ctx, memory.NewAccount(), 40*mib), ask(t.Context(), closed, 40*mib), ask(t.Context(), memory.NewAccount(), 10*mib)}
+		closed := memory.NewAccount(t.Context())
+		results := []chan error{ask(ctx, memory.NewAccount(t.Context()), 40*mib), ask(t.Context(), closed, 40*mib), ask(t.Context(), memory.NewAccount(t.Context()), 10*mib)}
 		cancel()
 		closed.Close()
 		require.ErrorIs(t, <-results[0], context.Canceled)
@@ -86,7 +86,7 @@ func TestMoreThanTheBudgetGoesThroughOneAtATime(t *testing.T) {
 		memory := budget.New(80*mib, nil)
 		holding(t, memory, 3*mib) // a stalled reader does not hold it up
 		first := holding(t, memory, 500*mib)
-		second := ask(t.Context(), memory.NewAccount(), 500*mib)
+		second := ask(t.Context(), memory.NewAccount(t.Context()), 500*mib)
 		holding(t, memory, 16*kib)
 		time.Sleep(time.Hour)
 		require.Empty(t, second)
@@ -103,11 +103,11 @@ func TestStalledReadersNeverStarveASmallerOne(t *testing.T) {
 				go func(account *budget.Account) {
 					for i := 0; i < 3 && account.Acquire(t.Context(), batch) == nil; i++ {
 					}
-				}(memory.NewAccount())
+				}(memory.NewAccount(t.Context()))
 			}
 			time.Sleep(time.Hour)
 			require.LessOrEqual(t, memory.Used(), memory.Limit()+3*batch)
-			require.Len(t, ask(t.Context(), memory.NewAccount(), min(batch/2, mib)), 1, "batches of %d", batch)
+			require.Len(t, ask(t.Context(), memory.NewAccount(t.Context()), min(batch/2, mib)), 1, "batches of %d", batch)
 		})
 	}
 }
@@ -124,7 +124,7 @@ func TestHoldingWhileAskingNeverDeadlocks(t *testing.T) {
 			for caller := range callers {
 				calls.Go(func() {
 					random := rand.New(rand.NewPCG(uint64(seed), uint64(caller)))
-					account := memory.NewAccount()
+					account := memory.NewAccount(t.Context())
 					defer account.Close()
 					ctx, cancel := context.WithCancel(t.Context())
 					defer cancel()
@@ -167,7 +167,7 @@ func TestBuffersAreReusedCountedAndDropped(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		registry := prometheus.NewRegistry()
 		memory := budget.New(8*mib, registry)
-		account := memory.NewAccount()
+		account := memory.NewAccount(t.Context())
 		take := func(n int64) *budget.Buffer {
 			buffer, err := account.NewBuffer(t.Context(), n)
 			require.NoError(t, err)

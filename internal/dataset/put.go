@@ -60,7 +60,7 @@ func (c *Catalog) Put(ctx context.Context, caller auth.Caller, command *wire.Put
 	if err != nil {
 		return nil, err
 	}
-	account, closeAccount := c.accountOf(batches)
+	account, closeAccount := c.accountOf(ctx, batches)
 	defer closeAccount()
 	files := d.Begin()
 	defer files.End()
@@ -142,11 +142,11 @@ func (d *Dataset) beforePut(ctx context.Context, command *wire.PutCommand, sentS
 }
 
 // accountOf prefers the account that holds the reader's own buffers: one call with two could wait for itself.
-func (c *Catalog) accountOf(batches array.RecordReader) (account *budget.Account, done func()) {
+func (c *Catalog) accountOf(ctx context.Context, batches array.RecordReader) (account *budget.Account, done func()) {
 	if reader, ok := batches.(interface{ Account() *budget.Account }); ok {
 		return reader.Account(), func() {}
 	}
-	account = c.Budget.NewAccount()
+	account = c.Budget.NewAccount(ctx)
 	return account, account.Close
 }
 

@@ -52,7 +52,7 @@ type Diff struct {
 
 // Open finds a plan's versions and its key, and reads no rows. The caller closes the diff.
 func Open(ctx context.Context, engine *scan.Engine, h *history.History, plan *ticket.Plan) (*Diff, error) {
-	d := &Diff{ctx: ctx, engine: engine, history: h, account: engine.Budget.NewAccount()}
+	d := &Diff{ctx: ctx, engine: engine, history: h, account: engine.Budget.NewAccount(ctx)}
 	for s, at := range [2]wire.At{from: {Version: &plan.Diff.From}, to: plan.At} {
 		snapshot, err := h.Find(ctx, at)
 		if err != nil {

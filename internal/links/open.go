@@ -88,7 +88,7 @@ func (b *LinkedBlob) ContentType(ctx context.Context, start []byte) (string, err
 
 // Open streams a range of the blob, which must lie within Length, in flat memory.
 func (b *LinkedBlob) Open(ctx context.Context, offset, length int64) io.ReadCloser {
-	account := b.minter.budget.NewAccount()
+	account := b.minter.budget.NewAccount(ctx)
 	return &linkReader{
 		stream:   b.minter.scheduler.Stream(ctx, account, b.extent(offset, length)),
 		account:  account,

@@ -25,7 +25,7 @@ const (
 // Compact merges small fragments, drops deleted rows from them, and builds their indexes again. Fragments in an index that
 // only Lance builds are left alone, unless they hold deleted, dropped or replaced values and those are to be purged.
 func (d *Dataset) Compact(ctx context.Context, request wire.CompactRequest) (*wire.CompactResult, error) {
-	account := d.Engine.Budget.NewAccount()
+	account := d.Engine.Budget.NewAccount(ctx)
 	defer account.Close()
 	files := d.Begin()
 	defer files.End()

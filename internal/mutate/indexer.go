@@ -107,7 +107,7 @@ func (x *indexer) build(ctx context.Context, table *scan.Table, spec indexSpec) 
 	log, m := x.dataset.Log, table.Manifest
 	dir := (&lance.Index{UUID: id}).Dir()
 	x.started = append(x.started, dir)
-	account := x.dataset.Engine.Budget.NewAccount()
+	account := x.dataset.Engine.Budget.NewAccount(ctx)
 	defer account.Close()
 	var files sync.Map
 	defer func() {

@@ -48,7 +48,7 @@ func (m *merge) plan(ctx context.Context, table *scan.Table) (*edit.Change, erro
 	if err != nil {
 		return nil, err
 	}
-	account := m.dataset.Engine.Budget.NewAccount()
+	account := m.dataset.Engine.Budget.NewAccount(ctx)
 	defer account.Close()
 	if err := account.Acquire(ctx, m.memory(table)); err != nil {
 		return nil, err

@@ -62,7 +62,7 @@ func (d *Dataset) writeNewValues(
 	if request.Filter != nil {
 		plan.Rows.Filter = &ticket.Filter{Text: *request.Filter}
 	}
-	account := d.Engine.Budget.NewAccount()
+	account := d.Engine.Budget.NewAccount(ctx)
 	defer account.Close()
 	stream, err := table.Read(ctx, plan, scan.Options{Account: account})
 	if err != nil {

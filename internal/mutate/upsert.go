@@ -106,7 +106,7 @@ func (u *upsert) leavesAlone(ctx context.Context, head *history.Snapshot, from i
 	if err != nil || from == len(head.Manifest.Fragments) {
 		return true, err
 	}
-	account := u.dataset.Engine.Budget.NewAccount()
+	account := u.dataset.Engine.Budget.NewAccount(ctx)
 	defer account.Close()
 	appended := head.Manifest.Fragments[from:]
 	found, err := u.index.match(ctx, account, table, appended, u.dataset.Log.Store.Workers())
@@ -151,7 +151,7 @@ func (u *upsert) planRows(ctx context.Context, table *scan.Table) (*edit.Change,
 	if err != nil {
 		return nil, err
 	}
-	account := u.dataset.Engine.Budget.NewAccount()
+	account := u.dataset.Engine.Budget.NewAccount(ctx)
 	defer account.Close()
 	if err := account.Acquire(ctx, u.memory(table)); err != nil {
 		return nil, err

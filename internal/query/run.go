@@ -34,7 +34,8 @@ func (q *Query) Run(ctx context.Context) (*Run, error) {
 	if err := q.checkBound(); err != nil {
 		return nil, err
 	}
-	return &Run{Query: q, ctx: ctx, account: q.engine.budget.NewAccount(), maxBytes: WorkingBytes(q.engine.budget)}, nil
+	account := q.engine.budget.NewAccount(ctx)
+	return &Run{Query: q, ctx: ctx, account: account, maxBytes: WorkingBytes(q.engine.budget)}, nil
 }
 
 // Close returns the statement's memory to the budget.

@@ -17,7 +17,7 @@ const entryBytes = 2 + addressBytes + entryOverhead
 
 func sortKeys(t *testing.T, keys []uint16, wanted int, maxBytes int64) ([]uint64, error) {
 	memory := budget.New(1<<30, nil)
-	s := &sorter{ctx: t.Context(), account: memory.NewAccount(), wanted: wanted, maxBytes: maxBytes}
+	s := &sorter{ctx: t.Context(), account: memory.NewAccount(t.Context()), wanted: wanted, maxBytes: maxBytes}
 	defer s.account.Close()
 	for address, key := range keys {
 		if err := s.add(binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint16(nil, key), uint64(address))); err != nil {

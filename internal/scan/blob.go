@@ -210,7 +210,7 @@ func (t *Table) Blobs(ctx context.Context, plan *ticket.Plan) ([]Blob, error) {
 		return nil, wire.Errorf(wire.TooLarge,
 			`%d rows are selected and the limit is %d; scan with "blobs": "urls" instead`, rows, wire.MaxURLRows)
 	}
-	account := t.engine.Budget.NewAccount()
+	account := t.engine.Budget.NewAccount(ctx)
 	defer account.Close()
 	blobs := make([]Blob, 0, rows)
 	slabs := t.newSlabReader(account, []*column{data}, new(spanQueue(spans)), filterSlabBytes)

@@ -140,7 +140,7 @@ func (f Fragment) Decode(ctx context.Context) error {
 	if err != nil || f.PhysicalRows == 0 {
 		return err
 	}
-	account := t.engine.Budget.NewAccount()
+	account := t.engine.Budget.NewAccount(ctx)
 	defer account.Close()
 	slabs := t.newSlabReader(account, projection.columns, &spanQueue{f.whole()}, smallSlabBytes)
 	return slabs.eachRun(ctx, func(run) {})

@@ -43,7 +43,7 @@ func (t *Table) rows(ctx context.Context, plan *ticket.Plan, options Options) (r
 
 // Select returns the rows of a plan, in its order.
 func (t *Table) Select(ctx context.Context, plan *ticket.Plan) ([]Span, error) {
-	account := t.engine.Budget.NewAccount()
+	account := t.engine.Budget.NewAccount(ctx)
 	defer account.Close()
 	rows, err := t.rows(ctx, plan, Options{Account: account})
 	var all []Span

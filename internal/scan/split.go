@@ -156,7 +156,7 @@ func (t *Table) weigh(ctx context.Context, plan *ticket.Plan, spans []Span) ([]t
 
 // rowSizes reads descriptors for the payloads' share of each row, and only page tables for the rest.
 func (t *Table) rowSizes(ctx context.Context, columns []*column, spans []Span) ([]int64, error) {
-	account := t.engine.Budget.NewAccount()
+	account := t.engine.Budget.NewAccount(ctx)
 	defer account.Close()
 	plain := t.newSlabReader(account, slices.DeleteFunc(slices.Clone(columns), (*column).hasPayloads), nil, 0)
 	plain.pending = spans

@@ -89,7 +89,7 @@ func (t *Table) Read(ctx context.Context, plan *ticket.Plan, options Options) (*
 	}
 	ownsAccount := options.Account == nil
 	if ownsAccount {
-		options.Account = t.engine.Budget.NewAccount()
+		options.Account = t.engine.Budget.NewAccount(ctx)
 	}
 	rows, err := t.rows(ctx, plan, options)
 	if err != nil {

@@ -240,7 +240,7 @@ func testRangedReads(t *testing.T, store *blobstore.Store) {
 	require.NoError(t, store.Put(t.Context(), "object", data))
 	require.NoError(t, store.Put(t.Context(), "empty", nil))
 	memory := budget.New(64<<20, nil)
-	scheduler, account := blobstore.NewScheduler(memory, nil), memory.NewAccount()
+	scheduler, account := blobstore.NewScheduler(memory, nil), memory.NewAccount(t.Context())
 	defer scheduler.Close()
 	defer account.Close()
 	extent := func(key string, offset, length int64) blobstore.Extent {

@@ -188,7 +188,7 @@ func (v *verifier) checkObject(ctx context.Context, needed reach, sums map[strin
 	if !ok || object.Store != v.Store || !v.firstToSum(object.Key) {
 		return nil
 	}
-	account := v.engine.Budget.NewAccount()
+	account := v.engine.Budget.NewAccount(ctx)
 	defer account.Close()
 	content := v.engine.Scheduler.Stream(ctx, account, blobstore.Extent{Object: object, Length: info.Size})
 	sum := crc32.New(crc32.MakeTable(crc32.Castagnoli))
