@@ -27,12 +27,15 @@ func (d *Dataset) Update(ctx context.Context, set map[string]string, rows wire.S
 type CompactOptions struct {
 	// PurgeDeleted rewrites every fragment that has a deleted row.
 	PurgeDeleted bool
+	// PurgeOnly is PurgeDeleted that leaves every other fragment as it is, however small.
+	PurgeOnly bool
 }
 
 // Compact merges small fragments.
 func (d *Dataset) Compact(ctx context.Context, options CompactOptions) (*wire.CompactResult, error) {
 	request := wire.CompactRequest{
-		Dataset: d.Name(), PurgeDeleted: options.PurgeDeleted, Named: d.named(), Note: d.note,
+		Dataset: d.Name(), PurgeDeleted: options.PurgeDeleted, PurgeOnly: options.PurgeOnly,
+		Named: d.named(), Note: d.note,
 	}
 	return act[wire.CompactResult](ctx, d.client, "compact", request)
 }

@@ -71,6 +71,8 @@ type UpdateResult struct {
 type CompactRequest struct {
 	Dataset      string `json:"dataset"`
 	PurgeDeleted bool   `json:"purge_deleted,omitzero"`
+	// PurgeOnly is PurgeDeleted that leaves every other fragment as it is, however small.
+	PurgeOnly bool `json:"purge_only,omitzero"`
 	Named
 	Note
 }

@@ -8,28 +8,35 @@ import (
 	"github.com/lance-flight/lance-flight/internal/history"
 	"github.com/lance-flight/lance-flight/internal/lance"
 	"github.com/lance-flight/lance-flight/internal/lance/edit"
+	"github.com/lance-flight/lance-flight/internal/parallel"
 	"github.com/lance-flight/lance-flight/internal/scan"
 	"github.com/lance-flight/lance-flight/wire"
 )
 
-const (
-	// Neighbours are merged up to these sizes, and a fragment with half of either is no longer small.
-	compactedRows  = 1 << 20
-	compactedBytes = 32 << 30
-	// A fragment is worth rewriting alone once one row in this many is deleted.
-	deletedShare = 10
-	// maxRewriteRounds bounds how often work is done again because another writer changed what it was made from.
-	maxRewriteRounds = 8
-)
+// maxRewriteRounds bounds how often work is done again because another writer changed what it was made from.
+const maxRewriteRounds = 8
 
-// Compact merges small fragments, drops deleted rows from them, and builds their indexes again. Fragments in an index that
+// Compact merges small fragments, drops deleted rows from them, and keeps their indexes true. Fragments in an index that
 // only Lance builds are left alone, unless they hold deleted, dropped or replaced values and those are to be purged.
 func (d *Dataset) Compact(ctx context.Context, request wire.CompactRequest) (*wire.CompactResult, error) {
+	if request.PurgeOnly {
+		return d.compact(ctx, request, mergeNone)
+	}
+	return d.compact(ctx, request, mergeAll)
+}
+
+// CatchUp works off the [Backlog] in one version, or none: it merges fragments of like size, and extends the indexes.
+// Unlike Compact, it may follow every append, since its cost is then still O(n log n).
+func (d *Dataset) CatchUp(ctx context.Context, note wire.Note) (*wire.CompactResult, error) {
+	return d.compact(ctx, wire.CompactRequest{Note: note}, mergeTiers)
+}
+
+func (d *Dataset) compact(ctx context.Context, request wire.CompactRequest, merge merging) (*wire.CompactResult, error) {
 	account := d.Engine.Budget.NewAccount(ctx)
 	defer account.Close()
 	files := d.Begin()
 	defer files.End()
-	c := &compaction{dataset: d, purge: request.PurgeDeleted, indexer: newIndexer(d, true)}
+	c := &compaction{dataset: d, merge: merge, purge: request.PurgeDeleted || request.PurgeOnly, indexer: newIndexer(d, true)}
 	c.rewriter = rewriter{destination: d.Destination(files, account), done: map[fingerprint][]lance.Fragment{}}
 	action := commit.Action{Named: request.Named, Note: request.Note, Body: request, Result: &c.result}
 	made, err := d.Log.Apply(ctx, files, action, d.pastAppends(c.plan))
@@ -45,6 +52,7 @@ func (d *Dataset) Compact(ctx context.Context, request wire.CompactRequest) (*wi
 // compaction is one call of Compact, across its plans.
 type compaction struct {
 	dataset  *Dataset
+	merge    merging
 	purge    bool
 	rewriter rewriter
 	indexer  *indexer
@@ -53,15 +61,13 @@ type compaction struct {
 	result          wire.CompactResult
 }
 
-func (c *compaction) plan(ctx context.Context, table *scan.Table) (_ *edit.Change, err error) {
-	m := table.Manifest
-	purge := make([]bool, len(m.Fragments))
-	if c.purge {
-		if purge, err = table.FragmentsWithDeadValues(ctx, c.dataset.Log.Store.Workers()); err != nil {
-			return nil, err
-		}
+func (c *compaction) plan(ctx context.Context, table *scan.Table) (*edit.Change, error) {
+	loads, err := c.weigh(ctx, table)
+	if err != nil {
+		return nil, err
 	}
-	plan := planCompaction(m, purge)
+	m := table.Manifest
+	plan := planCompaction(m, loads, c.merge)
 	c.result = wire.CompactResult{SkippedIndexed: plan.skipped}
 	if len(plan.groups) == 0 {
 		change := &edit.Change{Operation: lance.OpCreateIndex}
@@ -85,6 +91,26 @@ func (c *compaction) plan(ctx context.Context, table *scan.Table) (_ *edit.Chang
 	return change, c.rebuildIndexes(ctx, table, change)
 }
 
+// weigh returns the load of each fragment. It reads descriptors only where blobs could change the plan.
+func (c *compaction) weigh(ctx context.Context, table *scan.Table) (_ []load, err error) {
+	fragments, workers := table.Manifest.Fragments, c.dataset.Log.Store.Workers()
+	purged := make([]bool, len(fragments))
+	if c.purge {
+		if purged, err = table.FragmentsWithDeadValues(ctx, workers); err != nil {
+			return nil, err
+		}
+	}
+	loads := make([]load, len(fragments))
+	return loads, parallel.Each(ctx, len(loads), workers, func(ctx context.Context, i int) (err error) {
+		var blobBytes uint64
+		if c.merge != mergeNone && loadOf(&fragments[i], 0, purged[i]).isCandidate() {
+			blobBytes, err = table.Fragment(&fragments[i]).BlobFileBytes(ctx)
+		}
+		loads[i] = loadOf(&fragments[i], blobBytes, purged[i])
+		return err
+	})
+}
+
 // supersedePredicate gives a purge an empty change if the latest version quotes the filter of a delete, as Lance's do,
 // so that cleanup can remove the values in it.
 func (c *compaction) supersedePredicate(ctx context.Context, head *history.Snapshot) (*edit.Change, error) {
@@ -96,67 +122,6 @@ func (c *compaction) supersedePredicate(ctx context.Context, head *history.Snaps
 		return nil, err
 	}
 	return &edit.Change{Operation: lance.OpReserve}, nil
-}
-
-// fragmentRun is neighbouring fragments, by their places in a manifest.
-type fragmentRun struct{ start, end int }
-
-type compactionPlan struct {
-	// groups each become one fragment.
-	groups  []fragmentRun
-	skipped int
-}
-
-// planCompaction is told, for each fragment, whether it must be rewritten.
-func planCompaction(manifest *lance.Manifest, purge []bool) (plan compactionPlan) {
-	foreign := foreignIndexes(manifest)
-	var run fragmentRun
-	var runRows, runBytes uint64
-	var worthAlone bool
-	endRun := func(next int) {
-		if run.end-run.start > 1 || worthAlone {
-			plan.groups = append(plan.groups, run)
-		}
-		run, runRows, runBytes, worthAlone = fragmentRun{next, next}, 0, 0, false
-	}
-	for i := range manifest.Fragments {
-		fragment := &manifest.Fragments[i]
-		rows, bytes, deleted := fragment.LiveRows(), uint64(0), fragment.DeletedRows()
-		for _, file := range fragment.Files {
-			bytes += file.Size
-		}
-		stale := purge[i] || deleted > 0 && deleted*deletedShare >= fragment.PhysicalRows
-		switch small := rows < compactedRows/2 && bytes < compactedBytes/2; {
-		case !stale && !small:
-			endRun(i + 1)
-		case isIndexed(foreign, fragment.ID):
-			// It stays apart from its neighbours, whose rows the same indexes may not hold.
-			endRun(i + 1)
-			if purge[i] {
-				plan.groups = append(plan.groups, fragmentRun{i, i + 1})
-			} else {
-				plan.skipped++
-			}
-		default:
-			if runRows+rows > compactedRows || runBytes+bytes > compactedBytes ||
-				structsDiffer(manifest, &manifest.Fragments[run.start], fragment) {
-				endRun(i)
-			}
-			run.end, runRows, runBytes, worthAlone = i+1, runRows+rows, runBytes+bytes, worthAlone || stale
-		}
-	}
-	endRun(0)
-	return plan
-}
-
-// structsDiffer reports whether only one of two fragments has some struct column, in a format without null structs.
-func structsDiffer(manifest *lance.Manifest, a, b *lance.Fragment) bool {
-	if manifest.FormatFor(manifest.Schema) != lance.Format20 {
-		return false
-	}
-	return slices.ContainsFunc(manifest.Schema.Fields, func(field *lance.Field) bool {
-		return field.Shape() == lance.Struct && (a.FileWith(field.ID) == nil) != (b.FileWith(field.ID) == nil)
-	})
 }
 
 func isIndexed(segments []lance.Index, id lance.FragmentID) bool {

@@ -25,12 +25,8 @@ func foreignIndexes(m *lance.Manifest) []lance.Index {
 // a fragment which goes, and for a purge those that may hold values which are gone.
 func (c *compaction) rebuildIndexes(ctx context.Context, table *scan.Table, change *edit.Change) error {
 	var specs []indexSpec
-	for _, name := range indexNames(table.Manifest) {
-		segments := segmentsOf(table.Manifest, name)
-		spec, buildable := specOf(table.Manifest.Schema, &segments[0])
-		if !buildable {
-			continue
-		}
+	for _, spec := range buildableIndexes(table.Manifest) {
+		segments := segmentsOf(table.Manifest, spec.name)
 		stale := slices.ContainsFunc(change.Rewrites, func(rewrite edit.Rewrite) bool {
 			return slices.ContainsFunc(rewrite.Old, func(id lance.FragmentID) bool { return isIndexed(segments, id) })
 		})
@@ -40,7 +36,7 @@ func (c *compaction) rebuildIndexes(ctx context.Context, table *scan.Table, chan
 				return err
 			}
 		}
-		if stale {
+		if stale || c.merge == mergeTiers && !coverAll(segments, table.Manifest.Fragments) {
 			specs = append(specs, spec)
 		}
 	}

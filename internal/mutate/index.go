@@ -119,6 +119,15 @@ func specOf(schema *lance.Schema, segment *lance.Index) (indexSpec, bool) {
 	return spec, builder.Check(spec.column, spec.field) == nil
 }
 
+func buildableIndexes(m *lance.Manifest) (specs []indexSpec) {
+	for _, name := range indexNames(m) {
+		if spec, buildable := specOf(m.Schema, &segmentsOf(m, name)[0]); buildable {
+			specs = append(specs, spec)
+		}
+	}
+	return specs
+}
+
 // specFor fills in a request's defaults: those of the index, if it exists and has these segments.
 func specFor(table *scan.Table, asked wire.CreateIndexRequest, name string, segments []lance.Index) (indexSpec, error) {
 	path, err := table.Manifest.Schema.Resolve(asked.Column)

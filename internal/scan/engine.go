@@ -37,6 +37,7 @@ type Engine struct {
 	files       *cache.Cache[fileKey, *datafile.File]
 	descriptors *cache.Cache[blockKey, *descriptorBlock]
 	deletions   *cache.Cache[blobstore.Object, deletedRows]
+	weights     *cache.Cache[weightKey, weight]
 	indexes     *index.Cache
 }
 
@@ -52,7 +53,8 @@ func NewEngine(config Config) *Engine {
 		Config:      config,
 		files:       cache.New[fileKey, *datafile.File]("page_tables", 2*eighth, config.Registerer),
 		descriptors: cache.New[blockKey, *descriptorBlock]("descriptors", 3*eighth, config.Registerer),
-		deletions:   cache.New[blobstore.Object, deletedRows]("deletions", eighth, config.Registerer),
+		deletions:   cache.New[blobstore.Object, deletedRows]("deletions", eighth-eighth/4, config.Registerer),
+		weights:     cache.New[weightKey, weight]("weights", eighth/4, config.Registerer),
 		indexes:     cache.New[index.Key, cache.Sized]("indexes", 2*eighth, config.Registerer),
 	}
 }
@@ -72,6 +74,7 @@ func (e *Engine) Forget(name string) {
 	e.files.Forget(func(key fileKey) bool { return inside(key.Object) })
 	e.descriptors.Forget(func(key blockKey) bool { return inside(key.Object) })
 	e.deletions.Forget(inside)
+	e.weights.Forget(func(key weightKey) bool { return key.dataset == name })
 	e.indexes.Forget(func(key index.Key) bool { return inside(key.Object) })
 	e.Scheduler.Forget(e.Store, prefix)
 }

@@ -264,7 +264,7 @@ func (r *Report) Run(ctx context.Context, dataset *client.Dataset) error {
 		}
 		r.Rows = deleted.Rows
 	}
-	compacted, err := dataset.Compact(ctx, client.CompactOptions{PurgeDeleted: true})
+	compacted, err := dataset.Compact(ctx, client.CompactOptions{PurgeOnly: true})
 	if err != nil {
 		return fmt.Errorf("the rows are deleted but their bytes are not purged; run this again: %w", err)
 	}
