@@ -17,16 +17,17 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/lance-flight/lance-flight/internal/auth"
+	"github.com/lance-flight/lance-flight/internal/budget"
 	"github.com/lance-flight/lance-flight/wire"
 )
 
 // call is one RPC from admission to its log line. Handlers see it as their
 // stream, and find it in their context with callOf.
 type call struct {
-	grpc.ServerStream // nil in a unary call
-	server            *Server
-	method            string
-	clientStreams     bool
+	grpc.ServerStream
+	server        *Server
+	method        string
+	clientStreams bool
 
 	ctx       context.Context
 	transport transportStream
@@ -37,8 +38,7 @@ type call struct {
 
 	traffic *traffic
 	stall   stallWatch
-	// requestShare is what the call holds of the server's largeRequests.
-	requestShare int64
+	request budget.Request
 }
 
 type callKey struct{}
@@ -94,7 +94,7 @@ func (c *call) serve(handler func() error) (err error) {
 	defer c.server.metrics.running.Dec()
 	c.watchForStall()
 	defer c.stall.stop()
-	defer c.releaseRequest()
+	defer c.request.Close()
 	defer c.awaitDelivery()
 	return handler()
 }

@@ -67,7 +67,7 @@ func TestUnaryCallsGoThroughTheSameChecks(t *testing.T) {
 	client, _ := f.dial()
 	_, err := client.GetSchema(t.Context(), &flight.FlightDescriptor{Cmd: make([]byte, mebibyte)})
 	requireStatus(t, err, codes.Unimplemented, "^UNSUPPORTED: ")
-	require.True(t, f.largeRequests.TryAcquire(largeRequestShare(f.config.Budget)), "the large request kept its share")
+	require.Zero(t, f.config.Requests.Used(), "the large request kept its share")
 }
 
 func TestShutdownEndsHealthWatchesAndThenCutsWhatStillRuns(t *testing.T) {

@@ -52,7 +52,7 @@ func start(t *testing.T, limit int64, stallTimeout time.Duration, service script
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
-	config := Config{Budget: budget.New(limit, nil), StallTimeout: stallTimeout}
+	config := Config{Budget: budget.New(limit, nil), Requests: budget.NewRequests(limit, nil), StallTimeout: stallTimeout}
 	f := fixture{Server: newServer(config, service), t: t, address: listener.Addr().String()}
 	go func() { _ = f.Serve(listener) }()
 	t.Cleanup(func() { require.NoError(t, f.Shutdown(context.Background())) })

@@ -44,6 +44,7 @@ func (f *flightService) DoGet(request *flight.Ticket, stream flight.FlightServic
 	if err != nil {
 		return err
 	}
+	c.request.Keep(plan.MemorySize())
 	return c.sendBatches(batches)
 }
 

@@ -9,7 +9,6 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/lance-flight/lance-flight/internal/budget"
 	"github.com/lance-flight/lance-flight/wire"
 )
 
@@ -26,10 +25,8 @@ type transportStream interface {
 const (
 	// pieceBytes is small enough to stay in a core's cache between arriving and being copied.
 	pieceBytes = 256 << 10
-	// smallRequestBytes is the most that is read without asking for memory first.
+	// smallRequestBytes is the most that a put or a handshake reads without asking for memory first.
 	smallRequestBytes = 64 << 10
-	// requestGrowth is about how much larger than its JSON a request is while it is parsed and planned.
-	requestGrowth = 8
 )
 
 // incoming is a gRPC message that is still arriving.
@@ -121,6 +118,11 @@ func (m *incoming) fill(buffer []byte) error {
 	return nil
 }
 
+func (m *incoming) readAll() ([]byte, error) {
+	all := make([]byte, m.remaining())
+	return all, m.fill(all)
+}
+
 func (m *incoming) skip(size int64) error {
 	for size > 0 {
 		if err := m.fetch(size); err != nil {
@@ -146,11 +148,9 @@ func (c *call) RecvMsg(target any) error {
 		return err
 	}
 	defer m.close()
-	if err := c.admitRequest(m.remaining()); err != nil {
-		return err
-	}
-	encoded := make([]byte, m.remaining())
-	if err := m.fill(encoded); err != nil {
+	c.request.Close() // A handshake may send several.
+	encoded, err := c.server.config.Requests.Receive(c.ctx, &c.request, m.remaining(), m.readAll)
+	if err != nil {
 		return err
 	}
 	if err := proto.Unmarshal(encoded, target.(proto.Message)); err != nil {
@@ -165,28 +165,4 @@ func (c *call) RecvMsg(target any) error {
 		return err
 	}
 	return wire.Errorf(wire.BadRequest, "the call has more than one request")
-}
-
-// largeRequestShare lies beside the budget and not in it: a read that held
-// budget for its ticket while it waited for budget for its rows could deadlock.
-func largeRequestShare(memory *budget.Budget) int64 { return max(memory.Limit()/2, 1) }
-
-// admitRequest waits for room for a large request, which the call holds until it starts to answer.
-func (c *call) admitRequest(size int64) error {
-	if size <= smallRequestBytes {
-		return nil
-	}
-	share := min(size*requestGrowth, largeRequestShare(c.server.config.Budget))
-	if err := c.server.largeRequests.Acquire(c.ctx, share); err != nil {
-		return err
-	}
-	c.requestShare = share
-	return nil
-}
-
-func (c *call) releaseRequest() {
-	if c.requestShare > 0 {
-		c.server.largeRequests.Release(c.requestShare)
-		c.requestShare = 0
-	}
 }

@@ -1,7 +1,6 @@
 package flightserver
 
 import (
-	"context"
 	"slices"
 
 	"google.golang.org/grpc"
@@ -17,22 +16,27 @@ type guardedRegistrar struct {
 
 func (r guardedRegistrar) RegisterService(description *grpc.ServiceDesc, implementation any) {
 	guarded := *description
-	guarded.Methods, guarded.Streams = slices.Clone(description.Methods), slices.Clone(description.Streams)
-	for i, method := range description.Methods {
-		guarded.Methods[i].Handler = func(service any, ctx context.Context, _ func(any) error, _ grpc.UnaryServerInterceptor) (reply any, err error) {
-			c := &call{server: r.owner, method: method.MethodName}
-			err = c.run(ctx, func() (err error) {
-				reply, err = method.Handler(service, c.ctx, c.RecvMsg, nil)
-				return err
-			})
-			return reply, err
-		}
+	guarded.Methods = nil
+	guarded.Streams = slices.Clone(description.Streams)
+	for _, method := range description.Methods {
+		guarded.Streams = append(guarded.Streams, asStream(method))
 	}
-	for i, method := range description.Streams {
+	for i, method := range guarded.Streams {
 		guarded.Streams[i].Handler = func(service any, stream grpc.ServerStream) error {
 			c := &call{ServerStream: stream, server: r.owner, method: method.StreamName, clientStreams: method.ClientStreams}
 			return c.run(stream.Context(), func() error { return method.Handler(service, c) })
 		}
 	}
 	r.Server.RegisterService(&guarded, implementation)
+}
+
+// asStream is the same on the wire. gRPC would send a unary reply after its call has given back the memory for it.
+func asStream(method grpc.MethodDesc) grpc.StreamDesc {
+	return grpc.StreamDesc{StreamName: method.MethodName, Handler: func(service any, stream grpc.ServerStream) error {
+		reply, err := method.Handler(service, stream.Context(), stream.RecvMsg, nil)
+		if err != nil {
+			return err
+		}
+		return stream.SendMsg(reply)
+	}}
 }

@@ -91,7 +91,6 @@ func (c *call) send(parts [][]byte, batch arrow.RecordBatch) error {
 	m.loans.Store(int64(len(loans)))
 	c.traffic.unsent.Add(m.size)
 	c.server.metrics.sent.Add(float64(m.size))
-	c.releaseRequest()
 	return c.ServerStream.SendMsg(m)
 }
 

@@ -18,7 +18,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	flightpb "github.com/apache/arrow-go/v18/arrow/flight/gen/flight"
 	"github.com/prometheus/client_golang/prometheus"
-	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
@@ -39,6 +38,8 @@ type Config struct {
 	Service *actions.Service
 	// Budget pays for the messages of puts, and sizes the windows in front of them.
 	Budget *budget.Budget
+	// Requests pays for the messages of all other calls.
+	Requests *budget.Requests
 	// Authenticator is nil to let everyone do everything.
 	Authenticator *auth.Authenticator
 	// TLS is nil for plain text.
@@ -56,10 +57,8 @@ type Server struct {
 	metrics *metrics
 
 	calls, puts atomic.Int64
-	// largeRequests admits big tickets and action bodies a few at a time.
-	largeRequests *semaphore.Weighted
-	abandoned     abandonedStreams
-	schemas       *cache.Cache[*arrow.Schema, schemaMessage]
+	abandoned   abandonedStreams
+	schemas     *cache.Cache[*arrow.Schema, schemaMessage]
 
 	requestPrefix string
 	requests      atomic.Uint64
@@ -79,7 +78,6 @@ func newServer(config Config, service flightpb.FlightServiceServer) *Server {
 	s := &Server{
 		config:        config,
 		metrics:       newMetrics(config.Registerer),
-		largeRequests: semaphore.NewWeighted(largeRequestShare(config.Budget)),
 		abandoned:     abandonedStreams{limit: config.Budget.Limit() / 4},
 		schemas:       cache.New[*arrow.Schema, schemaMessage]("schemas", schemaCacheBytes, config.Registerer),
 		requestPrefix: rand.Text()[:6],

@@ -158,6 +158,22 @@ func (p *Plan) WantsURLs() bool {
 		filter != nil && slices.ContainsFunc(filter.Inputs, isURL)
 }
 
+// MemorySize estimates what a running read holds of the plan.
+func (p *Plan) MemorySize() int64 {
+	// Listed rows are packed, and a number of a vector is kept in two precisions.
+	const rowBytes, rangeBytes, columnBytes, numberBytes = 4, 16, 1 << 10, 20
+	size := rowBytes*len(p.Rows.List) + rangeBytes*len(p.Payloads.Ranges) + columnBytes*len(p.Columns)
+	if p.Rows.Nearest != nil {
+		for _, query := range p.Rows.Nearest.Queries() {
+			size += numberBytes * len(query)
+		}
+	}
+	if p.Rows.Filter != nil {
+		return int64(size) + sql.MemorySize(p.Rows.Filter.Text)
+	}
+	return int64(size) + sql.MemorySize(p.SQL)
+}
+
 // FirstIndex returns the request_index of the first row.
 func (p *Plan) FirstIndex() int64 {
 	if p.Rows.Part == nil {

@@ -12,8 +12,8 @@ const (
 	// A client that names a number gets that many, down to endpoints of this size or of one fragment.
 	minEndpointBytes = 64 << 10
 	maxEndpoints     = 10_000
-	// Every endpoint repeats the filter and the columns, and all of them travel in one message.
-	maxRepeatedBytes = 32 << 20
+	// MaxRepeatedBytes bounds the filters and columns that endpoints repeat, since all travel in one message.
+	MaxRepeatedBytes = 32 << 20
 )
 
 // Weight is the estimated size of some consecutive selected rows.
@@ -30,7 +30,7 @@ func (p *Plan) Cuts(weights []Weight, fragments int) []int64 {
 	if p.MaxEndpoints > 0 {
 		wanted = min(max(bytes/minEndpointBytes, int64(fragments)), p.MaxEndpoints)
 	}
-	wanted = min(wanted, maxEndpoints, maxRepeatedBytes/p.repeatedBytes())
+	wanted = min(wanted, maxEndpoints, MaxRepeatedBytes/p.repeatedBytes())
 	// Each endpoint takes an equal share of what is left, so one huge row does not unbalance the rest.
 	cuts := []int64{0}
 	place := int64(0)

@@ -122,10 +122,18 @@ func decodeSlice(in *tokens, target reflect.Value) error {
 	if target.Type().Elem().Kind() == reflect.String {
 		limit = MaxUploadsPerCommit
 	}
-	target.Set(reflect.MakeSlice(target.Type(), 0, 0))
+	expected := 0
+	if kind := target.Type().Elem().Kind(); kind == reflect.Uint64 || kind == reflect.Float64 {
+		expected = min(in.flatLength(), limit)
+	}
+	target.Set(reflect.MakeSlice(target.Type(), 0, expected))
 	return in.list(func(i int) error {
 		if i >= limit {
 			return Errorf(TooLarge, "a list may have at most %d entries", limit)
+		}
+		in.entries++
+		if in.entries > MaxListEntries {
+			return Errorf(TooLarge, "the lists of a request may have at most %d entries together", MaxListEntries)
 		}
 		if i == target.Cap() {
 			target.Grow(max(i, 4))

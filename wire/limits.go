@@ -8,6 +8,8 @@ const (
 	MaxRequestBytes = 128 << 20
 	// MaxSelectorRows bounds the rows that a selector lists.
 	MaxSelectorRows = 4 << 20
+	// MaxListEntries bounds the entries of all of a request's lists together, such as the numbers of its vectors.
+	MaxListEntries = 16<<20 + 64<<10
 	// MaxURLRows bounds the rows of one URL action, whose answer is a single message.
 	MaxURLRows = 1 << 18
 	// MaxQueryVectors bounds the vectors of one search.

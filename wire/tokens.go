@@ -12,6 +12,8 @@ import (
 type tokens struct {
 	data []byte
 	at   int
+	// entries counts those of the lists read so far.
+	entries int
 }
 
 // peek returns the next byte that is not white space, or 0 at the end.
@@ -77,6 +79,12 @@ func (t *tokens) object(member func(key string) error) error {
 }
 
 func (t *tokens) list(entry func(i int) error) error { return t.sequence('[', ']', "a list", entry) }
+
+// flatLength returns how many entries the next list has at most, if it holds only numbers.
+func (t *tokens) flatLength() int {
+	list, _, _ := bytes.Cut(t.data[t.at:], []byte("]"))
+	return bytes.Count(list, []byte(",")) + 1
+}
 
 func (t *tokens) sequence(opener, closer byte, what string, entry func(i int) error) error {
 	if !t.accept(opener) {

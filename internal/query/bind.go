@@ -3,9 +3,9 @@ package query
 import (
 	"cmp"
 	"context"
-	"math"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -302,6 +302,15 @@ func (q *Query) rowNumber(clause string, e sql.Expr) (*uint64, error) {
 // Schema is the schema of the result.
 func (q *Query) Schema() *arrow.Schema { return q.schema }
 
+// MemorySize estimates what the statement holds while it runs, beside its rows.
+func (q *Query) MemorySize() int64 {
+	size := sql.MemorySize(q.statement.SQL)
+	for _, argument := range q.statement.Arguments {
+		size += 2 * int64(len(argument))
+	}
+	return size
+}
+
 // Dataset names the dataset that the statement reads, if it reads one.
 func (q *Query) Dataset() string {
 	if dataset, ok := q.source.(*datasetTable); ok {
@@ -336,7 +345,8 @@ func (q *Query) Split(ctx context.Context, most uint64) ([]Statement, error) {
 		return []Statement{q.statement}, nil
 	}
 	whole := &ticket.Plan{Columns: q.columns.planned(q.outputPaths()), Blobs: wire.BlobBytes}
-	whole.MaxEndpoints = int64(min(most, math.MaxInt64))
+	repeated := len(q.statement.SQL) + len(strings.Join(q.statement.Arguments, ""))
+	whole.MaxEndpoints = int64(min(most, uint64(max(ticket.MaxRepeatedBytes/repeated, 1))))
 	split, err := dataset.Split(ctx, whole)
 	if err != nil {
 		return nil, err

@@ -82,6 +82,7 @@ func (s *Server) assemble(ctx context.Context) (err error) {
 	s.flight = flightserver.New(flightserver.Config{
 		Service:       core.service,
 		Budget:        core.budget,
+		Requests:      core.requests,
 		Authenticator: s.secrets.authenticator,
 		TLS:           s.secrets.tls,
 		StallTimeout:  s.config.StallTimeout,
@@ -121,6 +122,7 @@ func (s *Server) newHTTPServer(core core) (*http.Server, error) {
 	handler, err := web.New(web.Config{
 		Service:       core.service,
 		Minter:        core.minter,
+		Requests:      core.requests,
 		Authenticator: s.secrets.authenticator,
 		AllowOrigins:  s.config.AllowOrigins,
 		PublicURL:     s.config.PublicURL,
@@ -140,6 +142,10 @@ func (s *Server) newHTTPServer(core core) (*http.Server, error) {
 		ReadHeaderTimeout: 20 * time.Second,
 		IdleTimeout:       2 * time.Minute,
 		MaxHeaderBytes:    64 << 10,
+		// Bodies that wait unread must not use up the window of their connection, which an admitted one needs.
+		HTTP2: &http.HTTP2Config{
+			MaxConcurrentStreams: 250, MaxReceiveBufferPerStream: 256 << 10, MaxReceiveBufferPerConnection: 64 << 20,
+		},
 		// These are nearly all failed TLS handshakes, which every port scanner and TCP probe causes.
 		ErrorLog: slog.NewLogLogger(s.config.Logger.Handler(), slog.LevelDebug),
 	}, nil

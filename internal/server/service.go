@@ -16,9 +16,10 @@ import (
 
 // core is what the two ports share.
 type core struct {
-	service *actions.Service
-	minter  *links.Minter
-	budget  *budget.Budget
+	service  *actions.Service
+	minter   *links.Minter
+	budget   *budget.Budget
+	requests *budget.Requests
 }
 
 func (s *Server) openService(ctx context.Context) (core, error) {
@@ -39,7 +40,7 @@ func (s *Server) openService(ctx context.Context) (core, error) {
 	}
 	s.onClose(externals.Close)
 
-	// The other half is for caches, network buffers and the garbage collector's slack.
+	// The other half is for requests, caches, network buffers and the garbage collector's slack.
 	memory := budget.New(config.MemoryLimit/2, s.metrics)
 	scheduler := blobstore.NewScheduler(memory, s.metrics)
 	s.closers = append(s.closers, scheduler.Close)
@@ -63,7 +64,8 @@ func (s *Server) openService(ctx context.Context) (core, error) {
 		"stall_timeout_seconds": int64(config.StallTimeout.Seconds()),
 		"upload_ttl_seconds":    int64(config.UploadTTL.Seconds()),
 	}})
-	return core{service: service, minter: minter, budget: memory}, nil
+	requests := budget.NewRequests(config.MemoryLimit/8*3, s.metrics)
+	return core{service: service, minter: minter, budget: memory, requests: requests}, nil
 }
 
 // runInBackground runs work until the server closes.

@@ -2,74 +2,57 @@ package web
 
 import (
 	"bytes"
-	"context"
 	"io"
 	"mime"
 	"net/http"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
+	"github.com/lance-flight/lance-flight/internal/budget"
 	"github.com/lance-flight/lance-flight/wire"
 )
 
-const (
-	// smallBodyBytes may be read by any number of requests at once.
-	smallBodyBytes = 256 << 10
-	// largeBodyWait is how long a larger body waits for its turn.
-	largeBodyWait = 10 * time.Second
-)
-
-// A bodyReader bounds each request's JSON, and the sum of all large ones.
-type bodyReader struct{ large *semaphore.Weighted }
-
-func newBodyReader() *bodyReader {
-	return &bodyReader{large: semaphore.NewWeighted(wire.MaxRequestBytes)}
-}
+// readPiece is how much a client must send within one stall timeout.
+const readPiece = 256 << 10
 
 var errBodyTooLarge = wire.Errorf(wire.TooLarge, "a request body may hold at most %d bytes", wire.MaxRequestBytes)
 
-// read returns the body of a POST. Call done once it is no longer needed.
-func (b *bodyReader) read(x *exchange) (body []byte, done func(), err error) {
+// readBody returns the body of a POST, once there is memory for it.
+func (h *handler) readBody(x *exchange) ([]byte, error) {
 	r := x.request
 	// A page elsewhere cannot send this type without asking first.
 	if kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); kind != jsonType {
-		return nil, nil, refusal(http.StatusUnsupportedMediaType, "a POST needs the header Content-Type: %s", jsonType)
+		return nil, refusal(http.StatusUnsupportedMediaType, "a POST needs the header Content-Type: %s", jsonType)
 	}
 	if r.ContentLength > wire.MaxRequestBytes {
-		return nil, nil, errBodyTooLarge
+		return nil, errBodyTooLarge
 	}
-
 	var buffer bytes.Buffer
-	if err := readUpTo(x, &buffer, smallBodyBytes+1); err != nil || buffer.Len() <= smallBodyBytes {
-		return buffer.Bytes(), func() {}, err
+	if err := readUpTo(x, &buffer, budget.SmallRequestBytes+1); err != nil {
+		return nil, err
 	}
-	weight := r.ContentLength
-	if weight < 0 {
-		weight = wire.MaxRequestBytes
+	if buffer.Len() <= budget.SmallRequestBytes {
+		received := func() ([]byte, error) { return buffer.Bytes(), nil }
+		return h.Requests.Receive(r.Context(), &x.memory, int64(buffer.Len()), received)
 	}
-	wait, cancel := context.WithTimeout(r.Context(), largeBodyWait)
-	defer cancel()
-	if b.large.Acquire(wait, weight) != nil {
-		return nil, nil, wire.Errorf(wire.Busy, "too many large requests at once")
+	size := r.ContentLength
+	if size < 0 {
+		size = wire.MaxRequestBytes
 	}
-	done = func() { b.large.Release(weight) }
-	buffer.Grow(int(max(r.ContentLength-smallBodyBytes, 0)) + bytes.MinRead)
-	if err = readUpTo(x, &buffer, wire.MaxRequestBytes+1); err == nil && buffer.Len() > wire.MaxRequestBytes {
-		err = errBodyTooLarge
-	}
-	if err != nil {
-		done()
-		return nil, nil, err
-	}
-	return buffer.Bytes(), done, nil
+	return h.Requests.Receive(r.Context(), &x.memory, size, func() ([]byte, error) {
+		buffer.Grow(int(max(r.ContentLength-budget.SmallRequestBytes, 0)) + bytes.MinRead)
+		err := readUpTo(x, &buffer, wire.MaxRequestBytes+1)
+		if buffer.Len() > wire.MaxRequestBytes {
+			return nil, errBodyTooLarge
+		}
+		return buffer.Bytes(), err
+	})
 }
 
 // readUpTo fills the buffer to a size or to the body's end, giving each piece one stall timeout.
 func readUpTo(x *exchange, buffer *bytes.Buffer, size int) error {
 	for buffer.Len() < size {
 		x.armReadDeadline()
-		piece := int64(min(size-buffer.Len(), smallBodyBytes))
+		piece := int64(min(size-buffer.Len(), readPiece))
 		n, err := buffer.ReadFrom(io.LimitReader(x.request.Body, piece))
 		if err != nil {
 			return refusal(http.StatusRequestTimeout, "the request body stalled or was cut short after %d bytes", buffer.Len())

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/lance-flight/lance-flight/internal/auth"
+	"github.com/lance-flight/lance-flight/internal/budget"
 	"github.com/lance-flight/lance-flight/wire"
 )
 
@@ -36,6 +37,7 @@ type exchange struct {
 	caller  auth.Caller
 	dataset string
 	action  string
+	memory  budget.Request
 
 	status int // 0 until the header is written
 	sent   int64

@@ -17,6 +17,7 @@ import (
 
 	"github.com/lance-flight/lance-flight/actions"
 	"github.com/lance-flight/lance-flight/internal/auth"
+	"github.com/lance-flight/lance-flight/internal/budget"
 	"github.com/lance-flight/lance-flight/internal/links"
 	"github.com/lance-flight/lance-flight/wire"
 )
@@ -27,6 +28,8 @@ const defaultStallTimeout = time.Minute
 type Config struct {
 	Service *actions.Service
 	Minter  *links.Minter
+	// Requests pays for the bodies of posts.
+	Requests *budget.Requests
 	// Authenticator is nil on a server without an auth file.
 	Authenticator *auth.Authenticator
 	// AllowOrigins are the pages elsewhere that may call this port.
@@ -65,7 +68,6 @@ type handler struct {
 	Config
 	routes  []route
 	sites   *sites
-	bodies  *bodyReader
 	metrics *metrics
 	running atomic.Int64
 }
@@ -78,7 +80,7 @@ func New(config Config) (http.Handler, error) {
 	if err != nil {
 		return nil, err
 	}
-	h := &handler{Config: config, sites: sites, bodies: newBodyReader(), metrics: newMetrics(config.Registerer)}
+	h := &handler{Config: config, sites: sites, metrics: newMetrics(config.Registerer)}
 	h.routes = []route{
 		{"link", links.LinkPath + "*", http.MethodGet, linkHolders, h.serveLink},
 		{"read", "/v1/read", http.MethodPost, tokenHolders, h.serveRead},
@@ -105,6 +107,7 @@ var unknownRoute = route{name: "unknown", audience: visitors}
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	x := newExchange(w, r, h.StallTimeout)
+	defer x.memory.Close()
 	route := h.match(x)
 	err := x.guarded(func() error { return h.dispatch(x, route) })
 	cutShort := err != nil && x.status != 0
@@ -186,11 +189,10 @@ func answerOtherMethod(x *exchange, allowed string) error {
 }
 
 func (h *handler) serveAction(x *exchange) error {
-	body, done, err := h.bodies.read(x)
+	body, err := h.readBody(x)
 	if err != nil {
 		return err
 	}
-	defer done()
 	result, err := h.Service.Do(x.request.Context(), x.caller, x.rest, body)
 	if err != nil {
 		return err

@@ -54,6 +54,7 @@ func (h *handler) serveRead(x *exchange) error {
 		return err
 	}
 	defer stream.Close()
+	x.memory.Keep(plan.MemorySize())
 
 	rowNumbers := []string{"_rowid", "_rowaddr"}
 	if plan.Payloads.Column != "" {
@@ -63,11 +64,10 @@ func (h *handler) serveRead(x *exchange) error {
 }
 
 func (h *handler) readTicket(x *exchange) (*ticket.Plan, error) {
-	body, done, err := h.bodies.read(x)
+	body, err := h.readBody(x)
 	if err != nil {
 		return nil, err
 	}
-	defer done()
 	return ticket.Parse(body)
 }
 

@@ -19,6 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
+	"github.com/lance-flight/lance-flight/internal/budget"
 	"github.com/lance-flight/lance-flight/wire"
 )
 
@@ -134,7 +135,7 @@ func TestAClientThatStopsReadingIsDropped(t *testing.T) {
 func TestAClientThatStopsSendingIsDropped(t *testing.T) {
 	ended := make(chan error, 1)
 	dial(t, serving(t, Config{StallTimeout: 50 * time.Millisecond}, func(h *handler, x *exchange) error {
-		_, _, err := h.bodies.read(x)
+		_, err := h.readBody(x)
 		ended <- err
 		return err
 	}), "Content-Length: 9\r\n\r\n{")
@@ -142,12 +143,13 @@ func TestAClientThatStopsSendingIsDropped(t *testing.T) {
 }
 
 func TestLargeBodiesArriveWholeAndReturnTheirShare(t *testing.T) {
-	server := serving(t, Config{}, func(h *handler, x *exchange) error {
-		body, done, err := h.bodies.read(x)
+	const smallBodyBytes = budget.SmallRequestBytes
+	server := serving(t, Config{Requests: budget.NewRequests(1<<20, nil)}, func(h *handler, x *exchange) error {
+		body, err := h.readBody(x)
 		if err != nil {
 			return err
 		}
-		defer done()
+		defer x.memory.Close()
 		return x.sendJSON(http.StatusOK, len(body))
 	})
 	for _, size := range []int{0, smallBodyBytes, smallBodyBytes + 1, 3 * smallBodyBytes} {
