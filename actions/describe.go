@@ -130,7 +130,7 @@ func (s *Service) ServerInfo() *wire.ServerInfo {
 		"max_name_bytes": wire.MaxNameBytes, "max_uploads_per_commit": wire.MaxUploadsPerCommit,
 		"max_query_vectors": wire.MaxQueryVectors, "max_neighbors": wire.MaxNeighbors,
 		"max_url_rows": wire.MaxURLRows, "max_regexp_bytes": wire.MaxRegexpBytes, "max_groups": wire.MaxGroups,
-		"max_computed_text_bytes": wire.MaxComputedTextBytes,
+		"max_computed_text_bytes": wire.MaxComputedTextBytes, "max_list_entries": wire.MaxListEntries,
 	}}
 	maps.Copy(info.Limits, s.limits)
 	if s.minter != nil {
