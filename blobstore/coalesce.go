@@ -22,7 +22,7 @@ type pendingReads struct {
 
 type pendingRead struct {
 	owner     *Reading
-	spans     []span
+	spans     []Span
 	followers []*follower // guarded by the table's lock until completed
 	done      chan struct{}
 	// completed is set when the read leaves the table, and end and err before done closes.
@@ -33,12 +33,12 @@ type pendingRead struct {
 
 // follower is a span that another reader's request, its leader, fills.
 type follower struct {
-	span
+	Span
 	leader *pendingRead
 }
 
 // readShared is read for a store whose readers share requests.
-func (t *transfer) readShared(ctx context.Context, object Object, spans []span) (int64, error) {
+func (t *transfer) readShared(ctx context.Context, object Object, spans []Span) (int64, error) {
 	for attempt := 0; ; attempt++ {
 		end, again, err := t.readOnce(ctx, object, spans, attempt < sharedAttempts)
 		if !again {
@@ -50,12 +50,12 @@ func (t *transfer) readShared(ctx context.Context, object Object, spans []span) 
 // readOnce asks for another attempt if a leader was cancelled or failed for
 // reasons of its own.
 func (t *transfer) readOnce(
-	ctx context.Context, object Object, spans []span, share bool,
+	ctx context.Context, object Object, spans []Span, share bool,
 ) (end int64, again bool, err error) {
 	table := &t.reading.scheduler.pending
 	own, followers := table.join(t.reading, object, spans, share)
 	defer table.detach(followers)
-	start, end := spans[0].offset, spans[len(spans)-1].end()
+	start, end := spans[0].Offset, spans[len(spans)-1].End()
 	if own != nil {
 		t.issue(ctx, object, own)
 		if own.err != nil {
@@ -63,7 +63,7 @@ func (t *transfer) readOnce(
 		}
 	}
 	for _, f := range followers {
-		if f.offset >= end {
+		if f.Offset >= end {
 			continue
 		}
 		select {
@@ -72,8 +72,8 @@ func (t *transfer) readOnce(
 			return start, false, ctx.Err()
 		}
 		switch {
-		case f.leader.end >= f.end():
-			t.reading.scheduler.bytesShared.Add(float64(len(f.data)))
+		case f.leader.end >= f.End():
+			t.reading.scheduler.bytesShared.Add(float64(len(f.Data)))
 		case wire.ReasonOf(f.leader.err) == wire.StoreUnavailable:
 			return start, false, f.leader.err
 		default:
@@ -90,7 +90,7 @@ func (t *transfer) issue(ctx context.Context, object Object, read *pendingRead) 
 	select {
 	case slots <- struct{}{}:
 		defer func() { <-slots }()
-		read.end, read.err = t.read(ctx, object, read.spans)
+		read.end, read.err = t.readThrough(ctx, object, read.spans)
 	case <-ctx.Done():
 		read.err = ctx.Err()
 	}
@@ -98,7 +98,7 @@ func (t *transfer) issue(ctx context.Context, object Object, read *pendingRead) 
 
 // join follows other reads for what it can from both ends of spans, and enters a read for
 // the rest, if any. The middle is never shared, since that would take two requests.
-func (table *pendingReads) join(owner *Reading, object Object, spans []span, share bool) (*pendingRead, []*follower) {
+func (table *pendingReads) join(owner *Reading, object Object, spans []Span, share bool) (*pendingRead, []*follower) {
 	var followers []*follower
 	spans = slices.Clone(spans)
 	table.mu.Lock()
@@ -106,28 +106,28 @@ func (table *pendingReads) join(owner *Reading, object Object, spans []span, sha
 	reads := table.byObject[object]
 	for share && len(spans) > 0 {
 		edge := 0
-		f := follow(reads, owner, spans[0], spans[0].offset)
+		f := follow(reads, owner, spans[0], spans[0].Offset)
 		if f != nil {
-			spans[0] = span{f.end(), spans[0].data[len(f.data):]}
+			spans[0] = Span{f.End(), spans[0].Data[len(f.Data):]}
 		} else {
 			edge = len(spans) - 1
-			f = follow(reads, owner, spans[edge], spans[edge].end()-1)
+			f = follow(reads, owner, spans[edge], spans[edge].End()-1)
 			if f == nil {
 				break
 			}
-			spans[edge].data = spans[edge].data[:f.offset-spans[edge].offset]
+			spans[edge].Data = spans[edge].Data[:f.Offset-spans[edge].Offset]
 		}
 		followers = append(followers, f)
-		if len(spans[edge].data) == 0 && edge == 0 {
+		if len(spans[edge].Data) == 0 && edge == 0 {
 			spans = spans[1:]
-		} else if len(spans[edge].data) == 0 {
+		} else if len(spans[edge].Data) == 0 {
 			spans = spans[:edge]
 		}
 	}
 	if len(spans) == 0 {
 		return nil, followers
 	}
-	own := &pendingRead{owner: owner, spans: spans, done: make(chan struct{}), end: spans[0].offset}
+	own := &pendingRead{owner: owner, spans: spans, done: make(chan struct{}), end: spans[0].Offset}
 	table.byObject[object] = append(reads, own)
 	return own, followers
 }
@@ -135,12 +135,12 @@ func (table *pendingReads) join(owner *Reading, object Object, spans []span, sha
 // follow returns a follower for the part of wanted, around the byte at offset,
 // that one request is reading. A reading never follows itself, so that its
 // requests are those of its plan.
-func follow(reads []*pendingRead, reading *Reading, wanted span, offset int64) *follower {
+func follow(reads []*pendingRead, reading *Reading, wanted Span, offset int64) *follower {
 	for _, read := range reads {
 		i := findSpan(read.spans, offset)
-		if read.owner != reading && i < len(read.spans) && read.spans[i].offset <= offset {
-			from, to := max(wanted.offset, read.spans[i].offset), min(wanted.end(), read.spans[i].end())
-			f := &follower{span{from, wanted.data[from-wanted.offset : to-wanted.offset]}, read}
+		if read.owner != reading && i < len(read.spans) && read.spans[i].Offset <= offset {
+			from, to := max(wanted.Offset, read.spans[i].Offset), min(wanted.End(), read.spans[i].End())
+			f := &follower{Span{from, wanted.Data[from-wanted.Offset : to-wanted.Offset]}, read}
 			read.followers = append(read.followers, f)
 			return f
 		}
@@ -160,8 +160,8 @@ func (table *pendingReads) complete(object Object, read *pendingRead) {
 	}
 	table.mu.Unlock()
 	for _, f := range read.followers {
-		if f.end() <= read.end {
-			copyFromSpans(f.span, read.spans)
+		if f.End() <= read.end {
+			copyFromSpans(f.Span, read.spans)
 		}
 	}
 	close(read.done)
@@ -173,7 +173,7 @@ func (table *pendingReads) detach(followers []*follower) {
 		table.mu.Lock()
 		completed := f.leader.completed
 		if !completed {
-			f.data = nil
+			f.Data = nil
 		}
 		table.mu.Unlock()
 		if completed {

@@ -36,6 +36,8 @@ type Traits struct {
 	Directories Directories
 	// Remote is set where each request is a network round trip.
 	Remote bool
+	// Cache is set for a remote store whose ranges are kept on a local disk.
+	Cache Cache
 }
 
 // Directories is what a file system has, and a bucket lacks.
@@ -67,6 +69,20 @@ type Source interface {
 	// opening the key again.
 	Reusable() bool
 	Close() error
+}
+
+// Stamped is a Source that knows which object its bytes came from.
+type Stamped interface {
+	// Stamp is the Info.Stamp that every answer so far bore, or empty if they differed.
+	Stamp() string
+}
+
+// StampOf returns a source's stamp, or "" if it has none.
+func StampOf(source Source) string {
+	if stamped, ok := source.(Stamped); ok {
+		return stamped.Stamp()
+	}
+	return ""
 }
 
 // Sink takes the bytes of one new object. It ends with either Commit or Abort,

@@ -29,6 +29,7 @@ type request struct {
 	start, end int64
 	pieces     []piece // by offset; they may overlap and leave gaps
 	lastGroup  int32
+	cached     bool // the store's cache holds every piece
 }
 
 // window is the plan for consecutive groups, within which ranges are merged.
@@ -73,6 +74,10 @@ func planWindow(groups [][]Extent, first int, p *policy) window {
 		}
 		return cmp.Compare(a.offset, b.offset)
 	})
+	w.requests = make([]request, 0, len(pieces))
+	if p.isCached != nil {
+		pieces = w.takeCached(pieces, p.isCached)
+	}
 	w.cut(pieces, p, bytes/maxWindowRequests)
 	if w.end > first+1 {
 		slices.SortStableFunc(w.requests, func(a, b request) int { return int(a.lastGroup - b.lastGroup) })
@@ -120,7 +125,6 @@ func (w *window) number(object Object, numbers *map[Object]int32) int32 {
 // each piece that begins within the gap of its end, and stops at the target; a
 // piece that crosses that line carries on in the next request.
 func (w *window) cut(pieces []piece, p *policy, minTarget int64) {
-	w.requests = make([]request, 0, len(pieces))
 	placed := make([]piece, 0, len(pieces))
 	var carried, carrying []piece
 	for len(pieces) > 0 || len(carried) > 0 {

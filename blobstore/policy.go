@@ -34,10 +34,12 @@ const (
 type policy struct {
 	options ReadOptions
 	pacing
+	// isCached is set for a reading of a bucket. Explain counts as if nothing were cached.
+	isCached func(Extent) bool
 }
 
 func newPolicy(groups [][]Extent, options ReadOptions, memory *budget.Budget) policy {
-	p := policy{options, slowestPacing(groups)}
+	p := policy{options: options, pacing: slowestPacing(groups)}
 	p.windowBytes = min(p.windowBytes, memory.Unreserved()/8)
 	if options.MaxGap != nil || options.TargetRequest > 0 {
 		p.windowBytes = min(max(tunedWindow, options.BufferBytes), memory.Unreserved()/2)

@@ -65,6 +65,9 @@ type slot struct {
 }
 
 func newReading(ctx context.Context, s *Scheduler, account *budget.Account, groups [][]Extent, p policy) *Reading {
+	if !p.inline {
+		p.isCached = func(e Extent) bool { return e.isCached(ctx) }
+	}
 	return &Reading{scheduler: s, account: account, groups: groups, policy: p, slots: make([]slot, len(groups)), ctx: ctx}
 }
 

@@ -10,13 +10,14 @@ import (
 // gapBytes is the size of the buffer that unwanted bytes are read into.
 const gapBytes = 32 << 10
 
-// span is the memory that wants an object's bytes from offset on.
-type span struct {
-	offset int64
-	data   []byte
+// Span is the memory that wants an object's bytes from Offset on.
+type Span struct {
+	Offset int64
+	Data   []byte
 }
 
-func (s span) end() int64 { return s.offset + int64(len(s.data)) }
+// End is the offset after the span's last byte.
+func (s Span) End() int64 { return s.Offset + int64(len(s.Data)) }
 
 // transfer runs one goroutine's requests, one after another. Each wanted byte goes
 // from the store straight to the first buffer that wants it.
@@ -24,8 +25,8 @@ type transfer struct {
 	reading *Reading
 	source  *cachedSource // kept between requests, which come sorted by object
 
-	spans   []span // in order, not overlapping
-	repeats []span // parts of the above that another buffer wants too
+	spans   []Span // in order, not overlapping
+	repeats []Span // parts of the above that another buffer wants too
 	vectors [][]byte
 	gap     *[gapBytes]byte
 
@@ -72,16 +73,19 @@ func (t *transfer) run(ctx context.Context, req *request) (end int64, err error)
 		data := t.reading.slots[p.group].buffer.Bytes()[p.at : p.at+p.length]
 		repeated := min(max(covered-p.offset, 0), p.length)
 		if repeated > 0 {
-			t.repeats = append(t.repeats, span{p.offset, data[:repeated]})
+			t.repeats = append(t.repeats, Span{p.offset, data[:repeated]})
 		}
 		if repeated < p.length {
-			t.spans = append(t.spans, span{p.offset + repeated, data[repeated:]})
+			t.spans = append(t.spans, Span{p.offset + repeated, data[repeated:]})
 			covered = p.end()
 		}
 	}
-	if req.object.Store.profile.sharedReads > 0 {
+	switch {
+	case req.cached:
+		end, err = t.readCached(ctx, *req.object, t.spans)
+	case req.object.Store.profile.sharedReads > 0:
 		end, err = t.readShared(ctx, *req.object, t.spans)
-	} else {
+	default:
 		end, err = t.read(ctx, *req.object, t.spans)
 	}
 	for _, repeat := range t.repeats {
@@ -91,8 +95,8 @@ func (t *transfer) run(ctx context.Context, req *request) (end int64, err error)
 }
 
 // read fills spans with one store request, up to the offset that it returns.
-func (t *transfer) read(ctx context.Context, object Object, spans []span) (end int64, err error) {
-	start := spans[0].offset
+func (t *transfer) read(ctx context.Context, object Object, spans []Span) (end int64, err error) {
+	start := spans[0].Offset
 	if t.source == nil || t.source.object != object {
 		t.dropSource()
 		if t.source, err = t.reading.scheduler.sources.acquire(ctx, object); err != nil {
@@ -102,14 +106,14 @@ func (t *transfer) read(ctx context.Context, object Object, spans []span) (end i
 	t.vectors = t.vectors[:0]
 	at := start
 	for _, s := range spans {
-		for ; at < s.offset; at += min(s.offset-at, gapBytes) {
+		for ; at < s.Offset; at += min(s.Offset-at, gapBytes) {
 			if t.gap == nil {
 				t.gap = new([gapBytes]byte)
 			}
-			t.vectors = append(t.vectors, t.gap[:min(s.offset-at, gapBytes)])
+			t.vectors = append(t.vectors, t.gap[:min(s.Offset-at, gapBytes)])
 		}
-		t.addVector(s.data)
-		at = s.end()
+		t.addVector(s.Data)
+		at = s.End()
 	}
 	object.Store.rangedReads.Inc()
 	read, err := t.source.ReadAt(ctx, t.vectors, start)
@@ -132,14 +136,14 @@ func (t *transfer) addVector(data []byte) {
 }
 
 // findSpan returns the index of the first span that ends after offset.
-func findSpan(spans []span, offset int64) int {
-	return sort.Search(len(spans), func(i int) bool { return spans[i].end() > offset })
+func findSpan(spans []Span, offset int64) int {
+	return sort.Search(len(spans), func(i int) bool { return spans[i].End() > offset })
 }
 
 // copyFromSpans fills to from spans, which hold all of its bytes.
-func copyFromSpans(to span, spans []span) {
-	for i := findSpan(spans, to.offset); len(to.data) > 0; i++ {
-		n := copy(to.data, spans[i].data[to.offset-spans[i].offset:])
-		to = span{to.offset + int64(n), to.data[n:]}
+func copyFromSpans(to Span, spans []Span) {
+	for i := findSpan(spans, to.Offset); len(to.Data) > 0; i++ {
+		n := copy(to.Data, spans[i].Data[to.Offset-spans[i].Offset:])
+		to = Span{to.Offset + int64(n), to.Data[n:]}
 	}
 }

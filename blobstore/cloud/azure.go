@@ -170,8 +170,8 @@ func (s *azureService) status(err error) (code int, name string) {
 	return 0, ""
 }
 
-func (s *azureService) openRange(ctx context.Context, name string, offset, length int64) (io.ReadCloser, int64, error) {
-	return openCDKRange(ctx, s.cdk, name, offset, length)
+func (s *azureService) openRange(ctx context.Context, name string, offset, length int64) (*rangeBody, error) {
+	return openCDKRange(ctx, s, name, offset, length)
 }
 
 func (s *azureService) put(ctx context.Context, name string, body *io.SectionReader, ifAbsent bool) error {

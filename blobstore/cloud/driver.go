@@ -122,7 +122,7 @@ func (d *driver) Open(_ context.Context, key string) (blobstore.Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &source{d, name}, nil
+	return &source{driver: d, name: name}, nil
 }
 
 func (d *driver) Put(ctx context.Context, key string, data []byte, mode blobstore.PutMode) error {
@@ -189,6 +189,16 @@ func (d *driver) Presign(ctx context.Context, key string, ttl time.Duration, con
 type source struct {
 	driver *driver
 	name   string
+	stamp  atomic.Pointer[string] // nil before the first answer
+}
+
+func (s *source) Stamp() string { return strings.Trim(valueOf(s.stamp.Load()), `"`) }
+
+func (s *source) noteStamp(stamp string) {
+	first := s.stamp.CompareAndSwap(nil, &stamp)
+	if !first && *s.stamp.Load() != stamp {
+		s.stamp.Store(new(""))
+	}
 }
 
 func (s *source) ReadAt(ctx context.Context, buffers [][]byte, offset int64) (read int64, err error) {
@@ -198,12 +208,13 @@ func (s *source) ReadAt(ctx context.Context, buffers [][]byte, offset int64) (re
 	}
 	err = s.driver.do(ctx, call{name: s.name}, func(ctx context.Context) error {
 		before := read
-		reader, size, err := s.driver.service.openRange(ctx, s.name, offset+read, length-read)
+		reader, err := s.driver.service.openRange(ctx, s.name, offset+read, length-read)
 		if err != nil {
 			return err
 		}
 		defer reader.Close()
-		if offset+read < size {
+		s.noteStamp(reader.stamp)
+		if offset+read < reader.size {
 			buffers, err = fill(reader, buffers, &read)
 		}
 		switch {
@@ -211,7 +222,7 @@ func (s *source) ReadAt(ctx context.Context, buffers [][]byte, offset int64) (re
 			// Reaching the body's end is what frees its connection for the next request.
 			_, _ = reader.Read(make([]byte, 1))
 			return nil
-		case offset+read >= size:
+		case offset+read >= reader.size:
 			return blobstore.ErrShort
 		case read > before:
 			return fmt.Errorf("%w: %w", errResumed, err)

@@ -138,17 +138,17 @@ func (s *gcsService) status(err error) (code int, name string) {
 
 // openRange reads an object as it is stored. Unless gzip is accepted, GCS unpacks one that is encoded so, and ignores
 // the range. The SDK can accept it, but then skips bytes when it resumes a body.
-func (s *gcsService) openRange(ctx context.Context, name string, offset, length int64) (io.ReadCloser, int64, error) {
+func (s *gcsService) openRange(ctx context.Context, name string, offset, length int64) (*rangeBody, error) {
 	address := s.objectsURL + strings.ReplaceAll(location.Escape(protectName(name)), "/", "%2F") + "?alt=media"
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
-		return nil, 0, err
+		return nil, err
 	}
 	request.Header.Set("Range", byteRange(offset, length))
 	request.Header.Set("Accept-Encoding", "gzip")
 	response, err := s.http.Do(request)
 	if err != nil {
-		return nil, 0, err
+		return nil, err
 	}
 	err = googleapi.CheckResponse(response)
 	stored := response.Header.Get("X-Goog-Stored-Content-Encoding")
@@ -157,9 +157,9 @@ func (s *gcsService) openRange(ctx context.Context, name string, offset, length 
 	}
 	if err != nil {
 		_ = response.Body.Close()
-		return nil, 0, err
+		return nil, err
 	}
-	return bodyFrom(response, offset)
+	return bodyFrom(response, offset, "X-Goog-Generation")
 }
 
 func (s *gcsService) put(ctx context.Context, name string, body *io.SectionReader, ifAbsent bool) error {

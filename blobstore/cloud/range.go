@@ -13,8 +13,16 @@ func byteRange(offset, length int64) string {
 	return fmt.Sprintf("bytes=%d-%d", offset, offset+length-1)
 }
 
-// bodyFrom returns the body of a successful answer to a ranged GET, from offset on, and the object's size.
-func bodyFrom(response *http.Response, offset int64) (_ io.ReadCloser, size int64, err error) {
+// rangeBody is the bytes of a range, with the size and the stamp of the whole object.
+type rangeBody struct {
+	io.ReadCloser
+	size  int64
+	stamp string
+}
+
+// bodyFrom returns the body of a successful answer to a ranged GET, from offset on.
+func bodyFrom(response *http.Response, offset int64, stampHeader string) (_ *rangeBody, err error) {
+	var size int64
 	switch {
 	case response.StatusCode == http.StatusPartialContent:
 		bounds, total, _ := strings.Cut(response.Header.Get("Content-Range"), "/")
@@ -30,7 +38,7 @@ func bodyFrom(response *http.Response, offset int64) (_ io.ReadCloser, size int6
 	}
 	if err != nil {
 		_ = response.Body.Close()
-		return nil, 0, err
+		return nil, err
 	}
-	return response.Body, size, nil
+	return &rangeBody{response.Body, size, response.Header.Get(stampHeader)}, nil
 }

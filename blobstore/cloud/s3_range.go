@@ -56,28 +56,28 @@ func (s *s3Service) newS3Ranges(ctx context.Context) (*s3Ranges, error) {
 	}, nil
 }
 
-func (s *s3Service) openRange(ctx context.Context, name string, offset, length int64) (_ io.ReadCloser, size int64, err error) {
+func (s *s3Service) openRange(ctx context.Context, name string, offset, length int64) (_ *rangeBody, err error) {
 	ranges := s.ranges.Load()
 	if ranges == nil {
 		if ranges, err = s.newS3Ranges(ctx); err != nil {
-			return nil, 0, err
+			return nil, err
 		}
 		s.ranges.Store(ranges)
 	}
 	if ranges.folder == "" {
-		return openCDKRange(ctx, s.cdk, name, offset, length)
+		return openCDKRange(ctx, s, name, offset, length)
 	}
 	response, err := ranges.get(ctx, name, offset, length)
 	if err != nil {
-		return nil, 0, err
+		return nil, err
 	}
 	if response.StatusCode >= http.StatusMultipleChoices {
 		defer response.Body.Close()
 		var answer smithy.GenericAPIError
 		_ = xml.NewDecoder(io.LimitReader(response.Body, maxErrorBytes)).Decode(&answer)
-		return nil, 0, &smithyhttp.ResponseError{Response: &smithyhttp.Response{Response: response}, Err: &answer}
+		return nil, &smithyhttp.ResponseError{Response: &smithyhttp.Response{Response: response}, Err: &answer}
 	}
-	return bodyFrom(response, offset)
+	return bodyFrom(response, offset, "ETag")
 }
 
 func (r *s3Ranges) get(ctx context.Context, name string, offset, length int64) (*http.Response, error) {

@@ -24,8 +24,7 @@ type service interface {
 	// status finds the store's answer in an error; code is 0 if there was none.
 	status(err error) (code int, name string)
 
-	// openRange also returns the size of the whole object.
-	openRange(ctx context.Context, name string, offset, length int64) (io.ReadCloser, int64, error)
+	openRange(ctx context.Context, name string, offset, length int64) (*rangeBody, error)
 	put(ctx context.Context, name string, body *io.SectionReader, ifAbsent bool) error
 	beginUpload(ctx context.Context, name string) (upload, error)
 	copy(ctx context.Context, from, to string) error
@@ -70,12 +69,13 @@ type uploadSweeper interface {
 	sweepUploads(ctx context.Context, r *retrier, folder string, olderThan time.Time) error
 }
 
-func openCDKRange(ctx context.Context, bucket *blob.Bucket, name string, offset, length int64) (io.ReadCloser, int64, error) {
-	reader, err := bucket.NewRangeReader(ctx, name, offset, length, nil)
+func openCDKRange(ctx context.Context, s service, name string, offset, length int64) (*rangeBody, error) {
+	reader, err := s.bucket().NewRangeReader(ctx, name, offset, length, nil)
 	if err != nil {
-		return nil, 0, err
+		return nil, err
 	}
-	return reader, reader.Size(), nil
+	_, stamp := s.describe(reader.As)
+	return &rangeBody{reader, reader.Size(), stamp}, nil
 }
 
 // rewind returns a reader of the same bytes from their start, for another attempt.

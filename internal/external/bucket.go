@@ -58,3 +58,5 @@ func (s bucketSource) ReadAt(ctx context.Context, buffers [][]byte, offset int64
 	read, err := s.Source.ReadAt(ctx, buffers, offset)
 	return read, unavailable(err)
 }
+
+func (s bucketSource) Stamp() string { return blobstore.StampOf(s.Source) }

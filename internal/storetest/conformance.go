@@ -263,6 +263,17 @@ func testRangedReads(t *testing.T, store *blobstore.Store) {
 	_, err = scheduler.ReadExtents(t.Context(), []blobstore.Extent{extent("absent", 0, 1)})
 	require.ErrorIs(t, err, blobstore.ErrNotFound)
 
+	source, err := store.Driver().Open(t.Context(), "object")
+	require.NoError(t, err)
+	defer source.Close()
+	if stamped, ok := source.(blobstore.Stamped); ok {
+		_, err = source.ReadAt(t.Context(), [][]byte{make([]byte, 5)}, 5)
+		require.NoError(t, err)
+		info, err := store.Stat(t.Context(), "object")
+		require.NoError(t, err)
+		require.Equal(t, info.Stamp, stamped.Stamp())
+	}
+
 	stream := scheduler.Stream(t.Context(), account, extent("object", 10, 99_990))
 	streamed, err := io.ReadAll(stream)
 	require.NoError(t, errors.Join(err, stream.Close()))
