@@ -55,7 +55,8 @@ def test_adjacent_ranges_are_one_request(server, proxy):
 def test_far_apart_ranges_are_all_in_flight_at_once(server, proxy):
     proxy.delay = 1
     read_ranges(server.client, [[i * 512 * KIB, 64 * KIB] for i in range(64)])
-    assert len(proxy.reads(".blob")) == proxy.most_in_flight == 64
+    assert len(proxy.reads(".blob")) == 64
+    assert proxy.most_in_flight in (64, 65), "the lone look for the latest version is hedged"
 
 
 def test_max_concurrency_bounds_the_requests_in_flight(server, proxy):

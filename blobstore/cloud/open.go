@@ -49,6 +49,9 @@ func NewOpener(options Options) blobstore.Opener {
 		retries: promauto.With(options.Registerer).NewCounter(prometheus.CounterOpts{
 			Name: "lance_flight_store_retries_total", Help: "Requests to a bucket that were sent again.",
 		}),
+		hedges: promauto.With(options.Registerer).NewCounter(prometheus.CounterOpts{
+			Name: "lance_flight_store_hedges_total", Help: "Late reads of a bucket that were sent a second time.",
+		}),
 	}
 	return o.open
 }
@@ -88,6 +91,7 @@ type opener struct {
 	patience time.Duration
 	memory   *spoolMemory
 	retries  prometheus.Counter
+	hedges   prometheus.Counter
 }
 
 func (o *opener) open(ctx context.Context, rawURL string) (*blobstore.Store, error) {
@@ -127,7 +131,7 @@ func (o *opener) openDriver(ctx context.Context, u *url.URL) (*driver, error) {
 			return nil, err
 		}
 	}
-	t := newTransport()
+	t := newTransport(o.hedges)
 	s, err := openService(ctx, a, t)
 	if err != nil {
 		return nil, err

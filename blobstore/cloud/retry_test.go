@@ -184,6 +184,22 @@ func TestACutBodyIsResumed(t *testing.T) {
 	})
 }
 
+func TestAStalledReadIsHedged(t *testing.T) {
+	onEachServer(t, func(t *testing.T, s server) {
+		p := newProxy(t, s)
+		// With this patience, no retry would come in time.
+		store := openURL(t, s.freshURL(t, p.host), cloud.Options{Patience: 24 * time.Hour})
+		data := storetest.Bytes(9, 100_000)
+		require.NoError(t, store.Put(t.Context(), "object", data))
+		for _, stall := range []fault{hang, cutAfter(30_000, hang)} {
+			p.set(everyOther(stall))
+			got, err := readRange(t, store, 7, 99_000)
+			require.NoError(t, err)
+			require.Equal(t, data[7:99_007], got)
+		}
+	})
+}
+
 func TestAnAnswerWithOtherBytesIsNeverTakenForTheRange(t *testing.T) {
 	p := newProxy(t, s3Server)
 	store := openURL(t, s3Server.freshURL(t, p.host), cloud.Options{Patience: 2 * time.Second})

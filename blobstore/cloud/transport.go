@@ -6,6 +6,8 @@ import (
 	"net"
 	"net/http"
 	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
 )
 
 // idleConnections is as many as the scheduler has requests in flight, so that a
@@ -14,10 +16,13 @@ const idleConnections = 512
 
 // transport is one bucket's connection pool. It tells the attempt in a request's
 // context whenever bytes move.
-type transport struct{ pool *http.Transport }
+type transport struct {
+	pool   *http.Transport
+	hedger *hedger
+}
 
-func newTransport() *transport {
-	return &transport{pool: &http.Transport{
+func newTransport(hedges prometheus.Counter) *transport {
+	pool := &http.Transport{
 		Proxy:               http.ProxyFromEnvironment,
 		DialContext:         (&net.Dialer{Timeout: 10 * time.Second, KeepAlive: 30 * time.Second}).DialContext,
 		TLSHandshakeTimeout: 10 * time.Second,
@@ -26,7 +31,8 @@ func newTransport() *transport {
 		IdleConnTimeout:     50 * time.Second,
 		DisableCompression:  true,
 		// HTTP/2 stays off: it would put every request on one connection, and stores limit each.
-	}}
+	}
+	return &transport{pool, newHedger(pool, hedges)}
 }
 
 // trust takes the certificate authorities of an SDK's own configuration.
@@ -57,7 +63,7 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 		watched.Body = &watchedBody{request.Body, a}
 		request = &watched
 	}
-	response, err := t.pool.RoundTrip(request)
+	response, err := t.hedger.RoundTrip(request)
 	if err == nil {
 		response.Body = &watchedBody{response.Body, a}
 	}

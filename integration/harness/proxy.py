@@ -2,13 +2,14 @@
 
 A benchmark runs it in a process of its own, which prints its address and serves until its input ends:
 
-    python proxy.py STORE_HOST:PORT DELAY_SECONDS
+    python proxy.py STORE_HOST:PORT DELAY_SECONDS [STALLED_SHARE STALL_SECONDS]
 """
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
+import random
 import sys
 import threading
 from collections.abc import Callable
@@ -42,6 +43,13 @@ class Hang:
 
 
 @dataclass(frozen=True)
+class Stall:
+    """Waits, and then asks the store."""
+
+    seconds: float
+
+
+@dataclass(frozen=True)
 class Reset:
     """Drops the connection, and never asks the store."""
 
@@ -60,7 +68,7 @@ class Cut:
     after: int
 
 
-Fault = Answer | Hang | Reset | LoseReply | Cut
+Fault = Answer | Hang | Stall | Reset | LoseReply | Cut
 Connection = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 
@@ -133,6 +141,8 @@ class Proxy:
             case Hang():
                 await client[0].read()
                 return False
+            case Stall(seconds):
+                await asyncio.sleep(seconds)
             case Answer(status):
                 client[1].write(_bare_answer(status))
                 return True
@@ -190,5 +200,8 @@ async def _read_body(reader: asyncio.StreamReader, headers: dict[str, str]) -> b
 
 if __name__ == "__main__":
     with Proxy(sys.argv[1], float(sys.argv[2])) as proxy:
+        if len(sys.argv) > 3:
+            share, stall = map(float, sys.argv[3:])
+            proxy.fault = lambda _: Stall(stall) if random.random() < share else None
         print(proxy.address, flush=True)
         sys.stdin.read()
