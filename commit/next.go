@@ -34,9 +34,7 @@ func (l *Log) begin(head *history.Snapshot) *nextVersion {
 	if head != nil {
 		next.Transaction.Properties[history.ParentProperty] = head.ID
 	}
-	if !l.Store.IsLocal() {
-		m.TransactionFile = ownTransactionPrefix + m.TransactionFile
-	}
+	m.TransactionFile = ownTransactionPrefix + m.TransactionFile
 	next.origin = history.Origin{Version: m.Version, Snapshot: history.SnapshotID(m)}
 	delete(m.TableMetadata, history.VacantKey)
 	for key, receipt := range m.TableMetadata {

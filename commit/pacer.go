@@ -24,17 +24,22 @@ const (
 	// A writer that has never won may go unnoticed, so there is a gap now and then in any case.
 	unbrokenAttempts = 8
 	courtesyGap      = 3
-	// A Lance writer gives up after lancePatience, which on a bucket is about six attempts. Until one that was seen
-	// trying has got through, the gaps are wide.
+	// A Lance writer gives up after lancePatience, which on a bucket is about six attempts, or after twenty. Until one
+	// that was seen trying has got through, or has been silent for longer than it backs off, the gaps are wide.
 	lancePatience = 30 * time.Second
 	yieldingGap   = 8
-	longestGap    = 2 * time.Second
+	// lanceAttempt is the least that it needs for an attempt, and lanceBackoff the most attempts' time that it backs off.
+	lanceAttempt = 4 * time.Millisecond
+	lanceBackoff = 512
+	longestGap   = 2 * time.Second
 
-	// ownTransactionPrefix makes our transaction files on a bucket list after Lance's, whose names start with a digit.
+	// ownTransactionPrefix makes our transaction files list after Lance's, whose names start with a digit.
 	ownTransactionPrefix = "lf-"
 	// maxWatchedFiles is one page of a listing.
 	maxWatchedFiles = 1000
 	spareFiles      = 8
+	// A disk lists every file at each look, so looks there take at most one part in this many of the time.
+	lookShare = 16
 )
 
 // pacer decides when this server may next commit to a dataset. Only the dataset's queue uses it.
@@ -42,6 +47,7 @@ type pacer struct {
 	// used is guarded by the registry's lock.
 	used      time.Time
 	lastRival time.Time
+	nextLook  time.Time
 	// head is the newest snapshot that it has been shown.
 	head history.Origin
 	streak
@@ -61,8 +67,8 @@ type lanceWatch struct {
 	// lanceFiles are the transaction files of Lance's at the last look, or nil before the first.
 	lanceFiles []string
 	// sightings counts its attempts that were seen. The gaps widen with each.
-	sightings  int
-	yieldUntil time.Time
+	sightings int
+	lastSeen  time.Time
 }
 
 // pacer returns the dataset's pacer. A new one clears away those that have nothing left to remember.
@@ -108,10 +114,14 @@ func (p *pacer) took(parent, made *history.Snapshot, attempt time.Duration, back
 	if !backlog {
 		p.unbroken = 0
 	}
+	theirs := max(attempt, lanceAttempt)
+	if time.Since(p.lastSeen) > min(lanceBackoff*theirs, lancePatience) {
+		p.sightings = 0
+	}
 	var gap time.Duration
 	switch {
-	case time.Now().Before(p.yieldUntil):
-		gap = yieldingGap * attempt * time.Duration(p.sightings)
+	case p.sightings > 0:
+		gap = yieldingGap * theirs * time.Duration(p.sightings)
 	case p.hasRivals():
 		gap = rand.N(rivalGap*attempt + 1)
 	case p.unbroken >= unbrokenAttempts:
@@ -121,24 +131,25 @@ func (p *pacer) took(parent, made *history.Snapshot, attempt time.Duration, back
 	p.turn = time.Now().Add(min(gap, longestGap))
 }
 
-// watchForLance notices a Lance writer that is losing to a busy server on a bucket, by the transaction file that it
-// keeps there for the length of each attempt.
+// watchForLance notices a Lance writer that is losing to a busy server, by the transaction file that it keeps for
+// the length of each attempt.
 func (p *pacer) watchForLance(ctx context.Context, f *folder.Folder) error {
 	known := p.lanceFiles
-	if f.Store.IsLocal() || !p.backlog && !p.hasRivals() || len(known) >= maxWatchedFiles {
+	started := time.Now()
+	if !p.backlog && !p.hasRivals() || len(known) >= maxWatchedFiles || started.Before(p.nextLook) {
 		return nil
 	}
 	files, err := listLanceTransactions(ctx, f, len(known))
 	if err != nil {
 		return err
 	}
+	if f.Store.IsLocal() {
+		p.nextLook = started.Add(lookShare * time.Since(started))
+	}
 	p.lanceFiles = files
 	if known != nil && len(files) >= len(known) && !slices.Equal(files, known) {
-		if time.Now().After(p.yieldUntil) {
-			p.sightings = 0
-		}
 		p.sightings++
-		p.yieldUntil = time.Now().Add(lancePatience)
+		p.lastSeen = time.Now()
 	}
 	return nil
 }

@@ -26,12 +26,13 @@ func TestABusyServerYieldsToALanceWriterUntilItGetsThrough(t *testing.T) {
 		r := w.Replica()
 		r.Append(1)
 		require.NoError(t, w.Store.Put(t.Context(), r.Log.Key("_transactions/0-committed.txn"), nil))
-		gap := func() time.Duration { return Must(r.Log.GapAfter(t.Context(), r.Head(), time.Millisecond))(t) }
+		const attempt = 25 * time.Millisecond
+		gap := func() time.Duration { return Must(r.Log.GapAfter(t.Context(), r.Head(), attempt))(t) }
 		require.Zero(t, gap())
 		require.NoError(t, w.Store.Put(t.Context(), r.Log.Key("_transactions/1-trying.txn"), nil))
-		require.Equal(t, commit.YieldingGap*time.Millisecond, gap())
+		require.Equal(t, commit.YieldingGap*attempt, gap())
 		w.Replica().Append(1)
-		require.Equal(t, commit.YieldingGap*time.Millisecond, gap(), "another replica's commit is not Lance's")
+		require.Equal(t, commit.YieldingGap*attempt, gap(), "another replica's commit is not Lance's")
 		w.CommitSilently(1)
 		require.Zero(t, gap())
 	})

@@ -62,25 +62,14 @@ def test_replicas_asked_for_the_same_commit_make_it_once(replicas):
     assert ids_in(replicas[1], "d") == list(range(8))
 
 
-def persist(write, *args, **options):
-    """Replicas that never pause can make pylance use up its attempts. It then starts again, as its user would."""
-    for _ in range(4):
-        try:
-            return write(*args, **options)
-        except OSError as error:
-            assert "conflict" in str(error).lower()
-    return write(*args, **options)
-
-
-def test_pylance_loses_no_row_beside_a_burst_on_two_replicas(replicas):
+def test_pylance_gets_its_turn_beside_busy_replicas(replicas):
     root = replicas[0].root
     root.write("d", plain(-1))
     counter, acknowledged, stop = itertools.count(), [], threading.Event()
 
     def append_until_stopped(server):
-        for i in counter:
-            if stop.is_set() or i >= 300:
-                return
+        while not stop.is_set():
+            i = next(counter)
             version = server.client.put("d", plain(i))["version"]
             assert replicas[i % 2].client.action("describe", "d")["version"] >= version
             acknowledged.append(i)
@@ -89,9 +78,9 @@ def test_pylance_loses_no_row_beside_a_burst_on_two_replicas(replicas):
         writers = [pool.submit(append_until_stopped, server) for server in replicas * 3]
         try:
             for i in range(2, 7):
-                version = persist(root.write, "d", plain(-i), mode="append").version
+                version = root.write("d", plain(-i), mode="append").version
                 assert replicas[0].client.action("describe", "d")["version"] >= version
-            persist(lambda: root.lance("d").delete("id = -2"))
+            root.lance("d").delete("id = -2")
         finally:
             stop.set()
         for writer in writers:
