@@ -15,8 +15,9 @@ import (
 )
 
 // Datasets returns the sorted names of the datasets that the caller may read.
-func (s *Service) Datasets(ctx context.Context, c auth.Caller) ([]string, error) {
-	return s.catalog.List(ctx, c)
+func (s *Service) Datasets(ctx context.Context, c auth.Caller, r wire.DatasetsRequest) (*wire.DatasetsResult, error) {
+	names, err := s.catalog.List(ctx, c, r)
+	return &wire.DatasetsResult{Datasets: names}, err
 }
 
 // Table opens a version of a dataset, for a caller that makes several reads of it.

@@ -32,6 +32,7 @@ var verbs = []verb{
 	{"object_url", decoded((*Service).ObjectURL), "Give the store addresses of the objects that hold blobs. {" + urlKeys + "}"},
 	{"explain", parsed(ticket.Parse, (*Service).Explain),
 		"Plan a read's payload requests without making them. The body is a ticket."},
+	{"list_datasets", decoded((*Service).Datasets), "Name the datasets that the caller may read. {prefix, ignore_case}"},
 	{"describe", decoded((*Service).Describe),
 		"Give a version's rows, fragments, columns, primary key and indexes. {dataset, version, tag}"},
 	{"list_versions", decoded((*Service).ListVersions),

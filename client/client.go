@@ -6,7 +6,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"strconv"
 	"strings"
@@ -133,25 +132,16 @@ func (c *Client) Dataset(name string) *Dataset {
 
 // Datasets lists the names of the datasets that the caller may read.
 func (c *Client) Datasets(ctx context.Context) ([]string, error) {
-	var names []string
-	err := c.retry(ctx, func(ctx context.Context) error {
-		names = []string{}
-		stream, err := c.flight.ListFlights(ctx, &flight.Criteria{})
-		for err == nil {
-			var info *flight.FlightInfo
-			if info, err = stream.Recv(); err == nil {
-				names = append(names, strings.Join(info.GetFlightDescriptor().GetPath(), "/"))
-			}
-		}
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
-		return c.failure(ctx, err)
-	})
+	return c.DatasetsWithPrefix(ctx, "")
+}
+
+// DatasetsWithPrefix lists those whose names start so, and costs the server nothing for the others.
+func (c *Client) DatasetsWithPrefix(ctx context.Context, prefix string) ([]string, error) {
+	listed, err := act[wire.DatasetsResult](ctx, c, "list_datasets", wire.DatasetsRequest{Prefix: prefix})
 	if err != nil {
 		return nil, err
 	}
-	return names, nil
+	return listed.Datasets, nil
 }
 
 // ServerInfo returns the server's version and limits.

@@ -112,15 +112,12 @@ func (f *flightService) PollFlightInfo(ctx context.Context, descriptor *flight.F
 // ListFlights lists the datasets whose names start with the criteria's expression.
 func (f *flightService) ListFlights(criteria *flight.Criteria, stream flight.FlightService_ListFlightsServer) error {
 	c := callOf(stream.Context())
-	names, err := f.service.Datasets(c.ctx, c.caller)
+	listed, err := f.service.Datasets(c.ctx, c.caller, wire.DatasetsRequest{Prefix: string(criteria.GetExpression())})
 	if err != nil {
 		return err
 	}
-	prefix := string(criteria.GetExpression())
-	names = slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, prefix) })
-
 	const describedAtOnce = 16
-	for names := range slices.Chunk(names, describedAtOnce) {
+	for names := range slices.Chunk(listed.Datasets, describedAtOnce) {
 		infos := make([]*flight.FlightInfo, len(names))
 		err := parallel.Each(c.ctx, len(names), describedAtOnce, func(ctx context.Context, i int) (err error) {
 			infos[i], err = f.listing(ctx, names[i])

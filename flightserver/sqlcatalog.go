@@ -1,6 +1,7 @@
 package flightserver
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -44,20 +45,26 @@ func (s *sqlService) listing(c *call, message proto.Message) *query.Values {
 // inCatalog takes an empty name as no condition, which is what drivers that know of no catalog mean by it.
 func inCatalog(name string) bool { return name == "" || name == query.Catalog }
 
-func nameMatcher(pattern *string) func(string) bool {
-	if pattern == nil {
-		return func(string) bool { return true }
+func orAny(pattern *string) string { return *cmp.Or(pattern, new("%")) }
+
+// named narrows a listing to the names that match two patterns.
+func named(schemaPattern, tablePattern string) query.Narrowing {
+	inSchema, leadsToSchema, isNamed := sql.Like(schemaPattern), sql.LikeStart(schemaPattern), sql.Like(tablePattern)
+	isOther := func(name query.TableName) bool { return !inSchema(name.Schema) || !isNamed(name.Table) }
+	return query.Narrowing{
+		Folder: func(name string) bool { return inSchema(name) || leadsToSchema(name+"/") },
+		Tables: func(names []query.TableName) []query.TableName { return slices.DeleteFunc(names, isOther) },
 	}
-	return sql.Like(*pattern)
 }
 
 func (s *sqlService) schemaRows(c *call, request *flightpb.CommandGetDbSchemas) (rows [][]any, err error) {
-	tables, err := s.engine.Tables(c.ctx, c.caller)
+	pattern := orAny(request.DbSchemaFilterPattern)
+	schemas, err := s.engine.Schemas(c.ctx, c.caller, named(pattern, "%"))
 	if err != nil || !inCatalog(request.GetCatalog()) {
 		return nil, err
 	}
-	matches := nameMatcher(request.DbSchemaFilterPattern)
-	for _, schema := range query.Schemas(tables) {
+	matches := sql.Like(pattern)
+	for _, schema := range schemas {
 		if matches(schema) {
 			rows = append(rows, []any{query.Catalog, schema})
 		}
@@ -73,15 +80,15 @@ func typeOfTable(name query.TableName) string {
 }
 
 func (s *sqlService) tableRows(c *call, request *flightpb.CommandGetTables) ([][]any, error) {
-	tables, err := s.engine.Tables(c.ctx, c.caller)
+	wanted := named(orAny(request.DbSchemaFilterPattern), orAny(request.TableNameFilterPattern))
+	tables, err := s.engine.Tables(c.ctx, c.caller, wanted)
 	if err != nil || !inCatalog(request.GetCatalog()) {
 		return nil, err
 	}
-	inSchema, named := nameMatcher(request.DbSchemaFilterPattern), nameMatcher(request.TableNameFilterPattern)
+	types := request.GetTableTypes()
 	tables = slices.DeleteFunc(tables, func(name query.TableName) bool {
-		types := request.GetTableTypes()
-		ofType := len(types) == 0 || slices.ContainsFunc(types, func(wanted string) bool { return strings.EqualFold(wanted, typeOfTable(name)) })
-		return !ofType || !inSchema(name.Schema) || !named(name.Table)
+		isItsType := func(wanted string) bool { return strings.EqualFold(wanted, typeOfTable(name)) }
+		return len(types) > 0 && !slices.ContainsFunc(types, isItsType)
 	})
 	rows := make([][]any, len(tables))
 	for i, name := range tables {

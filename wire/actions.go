@@ -144,3 +144,14 @@ type ServerInfo struct {
 	// HTTPURL is how clients reach the HTTP port, if it is on.
 	HTTPURL string `json:"http_url,omitzero"`
 }
+
+// DatasetsRequest is the body of list_datasets.
+type DatasetsRequest struct {
+	Prefix     string `json:"prefix,omitzero"`
+	IgnoreCase bool   `json:"ignore_case,omitzero"`
+}
+
+// DatasetsResult has the names in order.
+type DatasetsResult struct {
+	Datasets []string `json:"datasets"`
+}

@@ -25,12 +25,11 @@ func newListCommand() *cobra.Command {
 		Example: "  lance-flight ls\n  lance-flight ls raw/",
 	}
 	return clientCommand(command, func(c *call) error {
-		names, err := c.client.Datasets(c.ctx)
+		names, err := c.client.DatasetsWithPrefix(c.ctx, strings.Join(c.args, ""))
 		if err != nil {
 			return err
 		}
-		names = slices.DeleteFunc(names, func(name string) bool { return len(c.args) > 0 && !strings.HasPrefix(name, c.args[0]) })
-		return c.answer(map[string][]string{"datasets": names}, func(w io.Writer) {
+		return c.answer(wire.DatasetsResult{Datasets: names}, func(w io.Writer) {
 			for _, name := range names {
 				line(w, "%s", printable(name))
 			}

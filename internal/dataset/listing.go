@@ -17,27 +17,49 @@ import (
 const listingWorkers = 16
 
 // List returns the sorted names of the datasets that the caller may read.
-func (c *Catalog) List(ctx context.Context, caller auth.Caller) ([]string, error) {
-	folders, err := c.folders(ctx)
+func (c *Catalog) List(ctx context.Context, caller auth.Caller, r wire.DatasetsRequest) ([]string, error) {
+	starts := strings.HasPrefix
+	if r.IgnoreCase {
+		starts = func(name, prefix string) bool {
+			return strings.HasPrefix(strings.ToLower(name), strings.ToLower(prefix))
+		}
+	}
+	names, err := c.Candidates(ctx, caller, func(folder string) bool {
+		return starts(folder, r.Prefix) || starts(r.Prefix, folder+"/")
+	})
 	if err != nil {
 		return nil, err
 	}
-	err = parallel.Each(ctx, len(folders), listingWorkers, func(ctx context.Context, i int) (err error) {
-		listed := caller.Can(folders[i], auth.Read)
-		if listed {
-			listed, err = c.hasVersion(ctx, folders[i])
-		}
-		if !listed {
-			folders[i] = ""
+	return c.Existing(ctx, slices.DeleteFunc(names, func(name string) bool { return !starts(name, r.Prefix) }))
+}
+
+// Candidates returns the sorted names that the caller may read and that have a folder, but perhaps no version. It takes
+// one listing for the root, and one for each folder that enter allows.
+func (c *Catalog) Candidates(ctx context.Context, caller auth.Caller, enter func(string) bool) ([]string, error) {
+	names, err := c.walk(ctx, enter)
+	return slices.DeleteFunc(names, func(name string) bool { return !caller.Can(name, auth.Read) }), err
+}
+
+// Existing returns the candidates that have a version, at a request for each.
+func (c *Catalog) Existing(ctx context.Context, candidates []string) ([]string, error) {
+	names := make([]string, len(candidates))
+	err := parallel.Each(ctx, len(candidates), listingWorkers, func(ctx context.Context, i int) error {
+		exists, err := c.hasVersion(ctx, candidates[i])
+		if exists {
+			names[i] = candidates[i]
 		}
 		return err
 	})
-	return slices.DeleteFunc(folders, func(name string) bool { return name == "" }), err
+	return slices.DeleteFunc(names, func(name string) bool { return name == "" }), err
 }
 
-// folders returns the sorted names of all dataset folders, also those with staged uploads alone. It never looks inside
-// one, so its cost does not grow with their files.
+// folders returns the sorted names of all dataset folders, also those with staged uploads alone.
 func (c *Catalog) folders(ctx context.Context) ([]string, error) {
+	return c.walk(ctx, func(string) bool { return true })
+}
+
+// walk never looks inside a dataset, so its cost does not grow with their files.
+func (c *Catalog) walk(ctx context.Context, enter func(folder string) bool) ([]string, error) {
 	names := []string{}
 	for level := []string{""}; len(level) > 0; {
 		listings := make([][]blobstore.Info, len(level))
@@ -58,7 +80,7 @@ func (c *Catalog) folders(ctx context.Context) ([]string, error) {
 			case !isFolder || wire.CheckDatasetName(name) != nil:
 			case isDataset:
 				names = append(names, name)
-			default:
+			case enter(folder):
 				level = append(level, folder)
 			}
 		}

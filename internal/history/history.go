@@ -17,14 +17,20 @@ import (
 // Cache keeps one server's snapshots.
 type Cache struct {
 	snapshots *cache.Cache[cacheKey, cached]
-	loads     singleflight.Group
+	// notes keeps what lists of versions need of manifests and tags.
+	notes *cache.Cache[noteKey, note]
+	loads singleflight.Group
 	// pending holds, for each dataset, the manifest that this server is creating.
 	pending sync.Map
 }
 
 // NewCache returns a cache of that many bytes.
 func NewCache(bytes int64, registerer prometheus.Registerer) *Cache {
-	return &Cache{snapshots: cache.New[cacheKey, cached]("snapshots", bytes, registerer)}
+	noteBytes := bytes / 8
+	return &Cache{
+		snapshots: cache.New[cacheKey, cached]("snapshots", bytes-noteBytes, registerer),
+		notes:     cache.New[noteKey, note]("versions", noteBytes, registerer),
+	}
 }
 
 // History is the versions of one dataset.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/lance-flight/lance-flight/internal/folder"
 	"github.com/lance-flight/lance-flight/internal/lance"
 	"github.com/lance-flight/lance-flight/wire"
 )
@@ -28,7 +29,7 @@ func (h *History) Versions(ctx context.Context, limit uint64) ([]wire.VersionInf
 		older := len(files) - int(min(limit-uint64(len(versions)), uint64(len(files))))
 		found := make([]wire.VersionInfo, len(files)-older)
 		err := h.Each(len(found), func(i int) (err error) {
-			found[i], err = h.summarize(ctx, files[older+i])
+			found[i], err = h.summary(ctx, files[older+i])
 			found[i].Tags = append([]string{}, tags[found[i].Version]...)
 			return err
 		})
@@ -45,12 +46,21 @@ func (h *History) Versions(ctx context.Context, limit uint64) ([]wire.VersionInf
 	return versions, nil
 }
 
-// summarize says what a version did, or returns version zero if it does not exist.
-func (h *History) summarize(ctx context.Context, file File) (wire.VersionInfo, error) {
-	data, err := h.Get(ctx, file.Path())
-	if data == nil {
-		return wire.VersionInfo{}, err
+// summary says what a version did, or returns version zero if it does not exist.
+func (h *History) summary(ctx context.Context, file File) (_ wire.VersionInfo, err error) {
+	if file.stamp == "" {
+		if file, _, err = h.stat(ctx, file.Naming, file.Version); err != nil {
+			return wire.VersionInfo{}, folder.IgnoreAbsent(err)
+		}
 	}
+	taken, err := h.noteOf(ctx, file.Path(), file.stamp, func(data []byte) (note, error) {
+		version, err := h.summarize(ctx, file, data)
+		return note{version: version}, err
+	})
+	return taken.version, err
+}
+
+func (h *History) summarize(ctx context.Context, file File, data []byte) (wire.VersionInfo, error) {
 	manifest, rows, err := lance.UnmarshalRowCount(h.Key(file.Path()), data)
 	if err != nil {
 		return wire.VersionInfo{}, err

@@ -53,10 +53,15 @@ func (h *History) Tags(ctx context.Context) (map[uint64][]string, error) {
 		return nil, err
 	}
 	tags := make([]*lance.Tag, len(listing))
-	err = parallel.Requests(listing, func(i int, info blobstore.Info) (err error) {
-		if _, isTag := lance.TagName(info.Key); isTag {
-			tags[i], err = h.ReadTag(ctx, info.Key)
+	err = parallel.Requests(listing, func(i int, info blobstore.Info) error {
+		if _, isTag := lance.TagName(info.Key); !isTag {
+			return nil
 		}
+		taken, err := h.noteOf(ctx, info.Key, info.Stamp, func(data []byte) (note, error) {
+			tag, err := lance.UnmarshalTag(h.Key(info.Key), data)
+			return note{tag: tag}, err
+		})
+		tags[i] = taken.tag
 		return err
 	})
 	byVersion := map[uint64][]string{}

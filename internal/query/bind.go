@@ -104,7 +104,7 @@ func (q *Query) openTable(ctx context.Context, caller auth.Caller) error {
 	}
 	name := TableName{Schema: schema.Text}
 	if name.IsView() {
-		q.source, name.Table, err = q.engine.view(ctx, caller, table, q.narrowTables)
+		q.source, name.Table, err = q.view(ctx, caller, table)
 	} else {
 		name, err = q.openDataset(ctx, caller, schema, table)
 	}

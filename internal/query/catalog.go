@@ -3,6 +3,7 @@ package query
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"strings"
 
@@ -10,6 +11,7 @@ import (
 
 	"github.com/lance-flight/lance-flight/internal/auth"
 	"github.com/lance-flight/lance-flight/internal/parallel"
+	"github.com/lance-flight/lance-flight/internal/set"
 	"github.com/lance-flight/lance-flight/internal/sql"
 	"github.com/lance-flight/lance-flight/wire"
 )
@@ -46,9 +48,19 @@ func (n TableName) dataset() string {
 // IsView reports whether the name is one of information_schema.
 func (n TableName) IsView() bool { return n.Schema == informationSchema }
 
-// Tables lists the datasets that the caller may read, and the views, ordered by schema and name.
-func (e *Engine) Tables(ctx context.Context, caller auth.Caller) ([]TableName, error) {
-	datasets, err := e.catalog.List(ctx, caller)
+// Narrowing rules out tables by their names, before the store is asked about each.
+type Narrowing struct {
+	// Folder is false if no schema that is wanted has that name, or lies below it.
+	Folder func(name string) bool
+	// Tables keeps those that are wanted, in place.
+	Tables func([]TableName) []TableName
+}
+
+// candidates returns the views and the dataset folders that are wanted, ordered by schema and name.
+func (e *Engine) candidates(ctx context.Context, caller auth.Caller, wanted Narrowing) ([]TableName, error) {
+	datasets, err := e.catalog.Candidates(ctx, caller, func(folder string) bool {
+		return folder == DefaultSchema || folder == informationSchema || wanted.Folder(folder)
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -62,17 +74,51 @@ func (e *Engine) Tables(ctx context.Context, caller auth.Caller) ([]TableName, e
 	slices.SortFunc(names, func(a, b TableName) int {
 		return cmp.Or(strings.Compare(a.Schema, b.Schema), strings.Compare(a.Table, b.Table))
 	})
-	return names, nil
+	return wanted.Tables(names), nil
 }
 
-// Schemas lists, in order, the schemas of some tables and the default one.
-func Schemas(tables []TableName) []string {
-	schemas := []string{DefaultSchema}
-	for _, table := range tables {
-		schemas = append(schemas, table.Schema)
+// existing keeps the views, and the datasets that have a version, in place.
+func (e *Engine) existing(ctx context.Context, names []TableName) ([]TableName, error) {
+	var datasets []string
+	for _, name := range names {
+		if !name.IsView() {
+			datasets = append(datasets, name.dataset())
+		}
 	}
-	slices.Sort(schemas)
-	return slices.Compact(schemas)
+	datasets, err := e.catalog.Existing(ctx, datasets)
+	exists := set.Of(datasets)
+	return slices.DeleteFunc(names, func(name TableName) bool { return !name.IsView() && !exists[name.dataset()] }), err
+}
+
+// Tables lists the wanted views and datasets that the caller may read, ordered by schema and name.
+func (e *Engine) Tables(ctx context.Context, caller auth.Caller, wanted Narrowing) ([]TableName, error) {
+	names, err := e.candidates(ctx, caller, wanted)
+	if err != nil {
+		return nil, err
+	}
+	return e.existing(ctx, names)
+}
+
+// Schemas lists, in order, the default schema and those of the wanted tables.
+func (e *Engine) Schemas(ctx context.Context, caller auth.Caller, wanted Narrowing) ([]string, error) {
+	names, err := e.candidates(ctx, caller, wanted)
+	if err != nil {
+		return nil, err
+	}
+	schemas := map[string]bool{DefaultSchema: true}
+	isKnown := func(name TableName) bool { return schemas[name.Schema] }
+	// One table shows that its schema exists, and the first nearly always does.
+	firsts := slices.CompactFunc(slices.Clone(names), func(a, b TableName) bool { return a.Schema == b.Schema })
+	for _, asked := range [][]TableName{firsts, names} {
+		found, err := e.existing(ctx, slices.DeleteFunc(asked, isKnown))
+		if err != nil {
+			return nil, err
+		}
+		for _, name := range found {
+			schemas[name.Schema] = true
+		}
+	}
+	return slices.Sorted(maps.Keys(schemas)), nil
 }
 
 // Describe returns what SELECT * gives for each table. One that cannot be read has no columns, so that it does not
@@ -133,19 +179,24 @@ func (e *Engine) findDataset(
 	if reason := wire.ReasonOf(missing); reason != wire.DatasetNotFound && reason != wire.Forbidden {
 		return dataset, missing
 	}
-	datasets, err := e.catalog.List(ctx, caller)
+	asked := at.Dataset
+	datasets, err := e.catalog.Candidates(ctx, caller, func(folder string) bool {
+		return strings.HasPrefix(strings.ToLower(asked), strings.ToLower(folder)+"/")
+	})
 	if err != nil {
 		return nil, missing
 	}
-	for _, candidate := range datasets {
-		name := tableName(candidate)
-		if schema.Find([]string{name.Schema}) >= 0 && table.Find([]string{name.Table}) >= 0 {
-			at.Dataset = candidate
-			return e.openDataset(ctx, caller, at)
+	var others []string
+	for _, at.Dataset = range datasets {
+		name := tableName(at.Dataset)
+		if schema.Find([]string{name.Schema}) < 0 || table.Find([]string{name.Table}) < 0 {
+			others = append(others, at.Dataset)
+		} else if dataset, err := e.openDataset(ctx, caller, at); wire.ReasonOf(err) != wire.DatasetNotFound {
+			return dataset, err
 		}
 	}
 	if wire.ReasonOf(missing) == wire.Forbidden {
 		return nil, missing
 	}
-	return nil, wire.Errorf(wire.DatasetNotFound, "there is no table %q%s", at.Dataset, wire.Hint(at.Dataset, datasets))
+	return nil, wire.Errorf(wire.DatasetNotFound, "there is no table %q%s", asked, wire.Hint(asked, others))
 }

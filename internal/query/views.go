@@ -11,6 +11,7 @@ import (
 
 	"github.com/lance-flight/lance-flight/internal/auth"
 	"github.com/lance-flight/lance-flight/internal/sql"
+	"github.com/lance-flight/lance-flight/ticket"
 	"github.com/lance-flight/lance-flight/wire"
 )
 
@@ -35,31 +36,32 @@ var (
 	viewNames = slices.Sorted(maps.Keys(viewSchemas))
 )
 
-// view is a table of information_schema. narrow may drop tables that the statement cannot select.
-func (e *Engine) view(
-	ctx context.Context, caller auth.Caller, name sql.Name, narrow func(context.Context, []TableName) []TableName,
-) (*Values, string, error) {
+// view is a table of information_schema.
+func (q *Query) view(ctx context.Context, caller auth.Caller, name sql.Name) (*Values, string, error) {
 	index := name.Find(viewNames)
 	if index < 0 {
 		return nil, "", wire.Errorf(wire.DatasetNotFound,
 			"%s has no view %q, only %s", informationSchema, name.Text, strings.Join(viewNames, ", "))
 	}
 	view := viewNames[index]
-	return NewValues(viewSchemas[view], func() (rows [][]any, err error) {
-		tables, err := e.Tables(ctx, caller)
-		switch {
-		case err != nil:
-			return nil, err
-		case view == "columns":
-			return e.columnRows(ctx, caller, narrow(ctx, tables))
-		case view == "tables":
-			return tableRows(tables), nil
+	return NewValues(viewSchemas[view], func() ([][]any, error) {
+		if view == "schemata" {
+			schemas, err := q.engine.Schemas(ctx, caller, q.narrowing(ctx, viewSchemas[view].Fields()))
+			return schemaRows(schemas), err
 		}
-		for _, schema := range Schemas(tables) {
-			rows = append(rows, []any{Catalog, schema})
+		tables, err := q.engine.Tables(ctx, caller, q.narrowing(ctx, tableNameFields))
+		if err != nil || view == "tables" {
+			return tableRows(tables), err
 		}
-		return rows, nil
+		return q.engine.columnRows(ctx, caller, tables)
 	}), view, nil
+}
+
+func schemaRows(schemas []string) (rows [][]any) {
+	for _, schema := range schemas {
+		rows = append(rows, []any{Catalog, schema})
+	}
+	return rows
 }
 
 func tableRows(tables []TableName) (rows [][]any) {
@@ -91,29 +93,37 @@ func (e *Engine) columnRows(ctx context.Context, caller auth.Caller, tables []Ta
 	return rows, nil
 }
 
-// narrowTables applies the parts of WHERE that need only a table's name, so that asking for one table's columns does
-// not open every dataset. The whole of WHERE runs afterwards, and reports any fault that is passed over here.
-func (q *Query) narrowTables(ctx context.Context, tables []TableName) []TableName {
-	if q.parsed.Where == nil {
+// narrowing applies the parts of WHERE that need only names. The fields are those of the catalog, the schema and
+// perhaps the table. The whole of WHERE runs afterwards, and reports any fault that is passed over here.
+func (q *Query) narrowing(ctx context.Context, fields []arrow.Field) Narrowing {
+	names := &columns{schema: arrow.NewSchema(fields, nil)}
+	var filters []*ticket.Filter
+	if q.parsed.Where != nil {
+		scope := q.newScope(names)
+		for _, conjunct := range sql.Conjuncts(q.parsed.Where) {
+			if filter, err := names.filter(scope, conjunct); err == nil {
+				filters = append(filters, filter)
+			}
+		}
+	}
+	folder := func(name string) bool {
+		// '0' follows '/', so the range holds the folder and all that lie below it.
+		rulesOut := func(f *ticket.Filter) bool { return !f.Predicate.Lookup().MayHold(fields[1].Name, name, name+"0") }
+		return !slices.ContainsFunc(filters, rulesOut)
+	}
+	return Narrowing{Folder: folder, Tables: func(tables []TableName) []TableName {
+		for _, filter := range filters {
+			passed, err := FixedValues(names.schema, tableRows(tables)...).passing(ctx, filter)
+			if err != nil {
+				continue
+			}
+			for i, place := range passed {
+				tables[i] = tables[place]
+			}
+			tables = tables[:len(passed)]
+		}
 		return tables
-	}
-	names := &columns{schema: arrow.NewSchema(tableNameFields, nil)}
-	scope := q.newScope(names)
-	for _, conjunct := range sql.Conjuncts(q.parsed.Where) {
-		filter, err := names.filter(scope, conjunct)
-		if err != nil {
-			continue
-		}
-		passed, err := FixedValues(names.schema, tableRows(tables)...).passing(ctx, filter)
-		if err != nil {
-			continue
-		}
-		for i, place := range passed {
-			tables[i] = tables[place]
-		}
-		tables = tables[:len(passed)]
-	}
-	return tables
+	}}
 }
 
 var typeNames = map[arrow.Type]string{

@@ -18,6 +18,24 @@ type likeSegment []string
 // Like returns the test of a LIKE pattern whose escape is a backslash.
 func Like(pattern string) func(text string) bool { return compileLike(pattern, '\\', false).matches }
 
+// LikeStart returns the test of whether some text with a given start matches a pattern of [Like].
+func LikeStart(pattern string) func(start string) bool {
+	compiled := compileLike(pattern, '\\', false)
+	// NUL is in no name, so it can stand for _.
+	head := []rune(strings.Join(compiled[0], "\x00"))
+	return func(start string) bool {
+		for i, r := range []rune(start) {
+			if i == len(head) {
+				return len(compiled) > 1
+			}
+			if head[i] != r && head[i] != 0 {
+				return false
+			}
+		}
+		return true
+	}
+}
+
 func (b *binder) like(e *likeExpr) *node {
 	operand, pattern := b.text(b.value(e.operand)), b.text(b.value(e.pattern))
 	compile := func(text string) likePattern { return compileLike(text, e.escape, e.ignoreCase) }

@@ -184,6 +184,16 @@ func joinLookups(or bool, lookups []*Lookup) *Lookup {
 	return &Lookup{Or: or, Terms: groups}
 }
 
+// MayHold is false if the lookup rules out every text from low to high in that column.
+func (l *Lookup) MayHold(column, low, high string) bool {
+	if l == nil || !slices.Equal(l.Path, []string{column}) {
+		return true
+	}
+	bounds := packTexts[int32](stringType, []string{low, high}, nil)
+	test, err := l.Over(context.Background(), bounds, bounds)
+	return err != nil || test(0, 1)
+}
+
 // RunTest reports whether a lookup may hold for a value that lies from lows[first] to highs[last].
 type RunTest func(first, last int) bool
 

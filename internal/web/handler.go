@@ -202,11 +202,11 @@ func (h *handler) serveAction(x *exchange) error {
 }
 
 func (h *handler) serveDatasets(x *exchange) error {
-	names, err := h.Service.Datasets(x.request.Context(), x.caller)
+	listed, err := h.Service.Datasets(x.request.Context(), x.caller, wire.DatasetsRequest{})
 	if err != nil {
 		return err
 	}
-	return x.sendJSON(http.StatusOK, map[string][]string{"datasets": append([]string{}, names...)})
+	return x.sendJSON(http.StatusOK, listed)
 }
 
 func (h *handler) serveHealth(x *exchange) error {

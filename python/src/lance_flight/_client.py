@@ -22,9 +22,9 @@ class Client:
         """A handle on a dataset, which need not exist yet. It reads the latest version, unless given one."""
         return Dataset(self._connection, name, {"version": version, "tag": tag})
 
-    def datasets(self) -> list[str]:
-        """The names of the datasets that the token may read."""
-        return self._connection.retry(lambda: self._connection.transport().datasets())
+    def datasets(self, prefix: str = "") -> list[str]:
+        """The names of the datasets that the token may read, or those that start with a prefix."""
+        return list(self._connection.action("list_datasets", {"prefix": prefix})["datasets"])
 
     def sql(self, query: str) -> pa.Table:
         """The result of a SELECT, as Flight SQL would give it."""

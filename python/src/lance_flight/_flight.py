@@ -60,11 +60,6 @@ class FlightTransport:
             (result,) = self._client.do_action(flight.Action(name, body), options)
         return json.loads(result.body.to_pybytes())
 
-    def datasets(self) -> list[str]:
-        with _typed_errors():
-            listed = list(self._client.list_flights(options=self._options))
-        return [b"/".join(info.descriptor.path).decode() for info in listed]
-
     def read(self, ticket: bytes) -> Iterator[Any]:
         """Yields the schema, then the batches."""
         with _typed_errors():

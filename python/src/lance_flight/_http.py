@@ -66,9 +66,6 @@ class HttpTransport:
     def action(self, name: str, body: bytes) -> Any:
         return self._json(f"/v1/actions/{name}", body)
 
-    def datasets(self) -> list[str]:
-        return list(self._json("/v1/datasets", None)["datasets"])
-
     def read(self, ticket: bytes) -> Iterator[Any]:
         """Yields the schema, then the batches."""
         with self._call("/v1/read", ticket, "application/vnd.apache.arrow.stream") as response:

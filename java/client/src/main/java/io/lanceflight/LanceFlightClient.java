@@ -3,7 +3,6 @@ package io.lanceflight;
 import java.io.ByteArrayInputStream;
 import java.nio.Buffer;
 import java.nio.charset.StandardCharsets;
-import java.util.ArrayList;
 import java.util.Iterator;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -13,11 +12,9 @@ import java.util.UUID;
 import java.util.concurrent.Callable;
 import org.apache.arrow.flight.Action;
 import org.apache.arrow.flight.CallOption;
-import org.apache.arrow.flight.Criteria;
 import org.apache.arrow.flight.FlightCallHeaders;
 import org.apache.arrow.flight.FlightClient;
 import org.apache.arrow.flight.FlightDescriptor;
-import org.apache.arrow.flight.FlightInfo;
 import org.apache.arrow.flight.HeaderCallOption;
 import org.apache.arrow.flight.Location;
 import org.apache.arrow.flight.Result;
@@ -115,14 +112,14 @@ public final class LanceFlightClient implements AutoCloseable {
 
   /** The names of the datasets that the token may read. */
   public List<String> listDatasets() {
-    return retry(
-        () -> {
-          List<String> names = new ArrayList<>();
-          for (FlightInfo info : flight.listFlights(Criteria.ALL, headers)) {
-            names.add(String.join("/", info.getDescriptor().getPath()));
-          }
-          return names;
-        });
+    return listDatasets("", false);
+  }
+
+  /** Those that start with a prefix. The others cost the server nothing. */
+  public List<String> listDatasets(String prefix, boolean ignoreCase) {
+    Map<String, ?> body = Map.of("prefix", prefix, "ignore_case", ignoreCase);
+    List<?> names = (List<?>) action("list_datasets", body).get("datasets");
+    return names.stream().map(String.class::cast).toList();
   }
 
   /**

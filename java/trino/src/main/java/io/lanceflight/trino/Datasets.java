@@ -35,8 +35,14 @@ final class Datasets {
     this.types = types;
   }
 
-  List<String> names() {
-    return Failures.translate(client::listDatasets);
+  /** The names that start so, in any case. */
+  List<String> names(String prefix) {
+    return Failures.translate(() -> client.listDatasets(prefix, true));
+  }
+
+  String nameFor(SchemaTableName table) {
+    String prefix = TableNames.prefixOf(table.getSchemaName());
+    return TableNames.nameFor(table, prefix.isEmpty() ? List.of() : names(prefix));
   }
 
   Optional<Dataset> find(SchemaTableName table) {
@@ -44,7 +50,7 @@ final class Datasets {
         latest.computeIfAbsent(table, absent -> Failures.translate(() -> open(table))));
   }
 
-  /** Lists the datasets, which is slow on a large root, only if the name as it is fails. */
+  /** Looks for the name in another case only if it fails as it is. */
   private Dataset open(SchemaTableName table) {
     String name = TableNames.datasetOf(table);
     try {
@@ -53,7 +59,7 @@ final class Datasets {
       if (e.reason() != Reason.DATASET_NOT_FOUND && e.reason() != Reason.FORBIDDEN) {
         throw e;
       }
-      Optional<String> other = TableNames.find(table, names());
+      Optional<String> other = TableNames.find(table, names(name));
       if (other.isEmpty() && e.reason() == Reason.FORBIDDEN) {
         throw e;
       }

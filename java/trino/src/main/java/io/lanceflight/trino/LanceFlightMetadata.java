@@ -69,7 +69,7 @@ final class LanceFlightMetadata implements ConnectorMetadata {
 
   @Override
   public List<SchemaTableName> listTables(ConnectorSession session, Optional<String> schema) {
-    return datasets.names().stream()
+    return datasets.names(schema.map(TableNames::prefixOf).orElse("")).stream()
         .map(TableNames::tableOf)
         .filter(table -> schema.map(table.getSchemaName()::equals).orElse(true))
         .distinct()
@@ -199,9 +199,7 @@ final class LanceFlightMetadata implements ConnectorMetadata {
     return begin(
         LanceWrite.of(
             session,
-            replaced
-                .map(Dataset::name)
-                .orElseGet(() -> TableNames.nameFor(table.getTable(), datasets.names())),
+            replaced.map(Dataset::name).orElseGet(() -> datasets.nameFor(table.getTable())),
             replaced.isPresent() ? WriteParams.WriteMode.OVERWRITE : WriteParams.WriteMode.CREATE,
             NewTable.keys(table),
             replaced.map(Dataset::version),

@@ -28,9 +28,12 @@ final class TableNames {
 
   /** The dataset's name, if that is all in lower case. */
   static String datasetOf(SchemaTableName table) {
-    return table.getSchemaName().equals(DEFAULT_SCHEMA)
-        ? table.getTableName()
-        : table.getSchemaName() + "/" + table.getTableName();
+    return prefixOf(table.getSchemaName()) + table.getTableName();
+  }
+
+  /** What the names of a schema's datasets start with. */
+  static String prefixOf(String schema) {
+    return schema.equals(DEFAULT_SCHEMA) ? "" : schema + "/";
   }
 
   /** Finds the dataset whose name differs from the table's at most in case. */
