@@ -123,7 +123,7 @@ func (s *Service) Explain(ctx context.Context, c auth.Caller, plan *ticket.Plan)
 }
 
 // SignedURL gives expiring URLs that open blobs without a token.
-func (s *Service) SignedURL(ctx context.Context, c auth.Caller, r wire.SignedURLRequest) (*wire.URLsResult, error) {
+func (s *Service) SignedURL(ctx context.Context, c auth.Caller, r wire.SignedURLRequest) (*links.URLs, error) {
 	mint, err := s.minter.Signed(r)
 	if err != nil {
 		return nil, err
@@ -132,16 +132,16 @@ func (s *Service) SignedURL(ctx context.Context, c auth.Caller, r wire.SignedURL
 }
 
 // PublicURL gives the public URLs of the objects that hold blobs.
-func (s *Service) PublicURL(ctx context.Context, c auth.Caller, r wire.URLRequest) (*wire.URLsResult, error) {
+func (s *Service) PublicURL(ctx context.Context, c auth.Caller, r wire.URLRequest) (*links.URLs, error) {
 	return s.urls(ctx, c, r, s.minter.Public())
 }
 
 // ObjectURL gives the store addresses of the objects that hold blobs.
-func (s *Service) ObjectURL(ctx context.Context, c auth.Caller, r wire.URLRequest) (*wire.URLsResult, error) {
+func (s *Service) ObjectURL(ctx context.Context, c auth.Caller, r wire.URLRequest) (*links.URLs, error) {
 	return s.urls(ctx, c, r, s.minter.Addresses())
 }
 
-func (s *Service) urls(ctx context.Context, c auth.Caller, r wire.URLRequest, mint links.Mint) (*wire.URLsResult, error) {
+func (s *Service) urls(ctx context.Context, c auth.Caller, r wire.URLRequest, mint links.Mint) (*links.URLs, error) {
 	if r.Column == "" {
 		return nil, wire.Errorf(wire.BadRequest, `"column" is required`)
 	}
@@ -153,7 +153,7 @@ func (s *Service) urls(ctx context.Context, c auth.Caller, r wire.URLRequest, mi
 	if err != nil {
 		return nil, err
 	}
-	return mint.URLs(ctx, table, &ticket.Plan{Rows: rows, Payloads: ticket.Payloads{Column: r.Column}})
+	return s.minter.URLs(ctx, table, &ticket.Plan{Rows: rows, Payloads: ticket.Payloads{Column: r.Column}}, mint)
 }
 
 // SQL returns the engine that runs a SELECT.

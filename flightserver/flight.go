@@ -5,6 +5,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow/flight"
 	flightpb "github.com/apache/arrow-go/v18/arrow/flight/gen/flight"
+	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/lance-flight/lance-flight/actions"
 	"github.com/lance-flight/lance-flight/internal/budget"
@@ -114,15 +115,25 @@ func (f *flightService) DoAction(action *flight.Action, stream flight.FlightServ
 	if f.actionNames[name] {
 		c.action, c.dataset = name, datasetOf(action.GetBody())
 	}
-	result, err := f.service.Do(c.ctx, c.caller, name, action.GetBody())
+	answer, err := f.service.Answer(c.ctx, c.caller, name, action.GetBody())
 	if err != nil {
 		return err
 	}
-	encoded, err := json.Marshal(result)
-	if err != nil {
-		return err
+	defer answer.Close()
+	defer c.awaitDelivery()
+	c.request.Close()
+	return c.sendResult(answer.Parts())
+}
+
+// sendResult sends a flight.Result whose body is the parts, without copying them.
+func (c *call) sendResult(parts [][]byte) error {
+	const fieldResultBody = 1
+	var size uint64
+	for _, part := range parts {
+		size += uint64(len(part))
 	}
-	return stream.Send(&flight.Result{Body: encoded})
+	frame := protowire.AppendVarint(protowire.AppendTag(nil, fieldResultBody, protowire.BytesType), size)
+	return c.send(append([][]byte{frame}, parts...), nil)
 }
 
 // datasetOf finds an action's dataset for the log. It is not worth a second pass over a large body.

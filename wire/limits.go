@@ -20,6 +20,9 @@ const (
 	MaxFilterBytes = 4 << 20
 	// MaxFilterDepth bounds how deeply a filter nests.
 	MaxFilterDepth = 200
+	// MaxFilterTerms bounds the names, values and operators of a filter or query, apart from those in its lists and in
+	// its chains of AND or OR.
+	MaxFilterTerms = 1 << 18
 	// MaxRegexpBytes bounds a filter's regular expressions, which can compile to a thousand times their size.
 	MaxRegexpBytes = 16 << 10
 	// MaxComputedTextBytes bounds the text that one SQL operation makes at once, so that nesting cannot multiply it.

@@ -28,7 +28,8 @@ def metric(server, name, **labels):
 
 
 def is_idle(server):
-    return metric(server, "lance_flight_calls_running") == metric(server, "lance_flight_budget_used_bytes") == 0
+    held = ("calls_running", "budget_used_bytes", "request_bytes")
+    return not any(metric(server, f"lance_flight_{name}") for name in held)
 
 
 def peak_resident_bytes(server):

@@ -26,11 +26,11 @@ class Answer:
         return self.status, self.json()["reason"]
 
 
-def fetch(url, method="GET", body=None, at=None, **headers):
+def fetch(url, method="GET", body=None, at=None, timeout=120, **headers):
     """Sends one request exactly as written, to the URL's host or else `at`. If_Range stands for If-Range."""
     parts = urlsplit(url)
     headers = {name.replace("_", "-"): value for name, value in headers.items() if value is not None}
-    with contextlib.closing(http.client.HTTPConnection(at or parts.netloc, timeout=120)) as connection:
+    with contextlib.closing(http.client.HTTPConnection(at or parts.netloc, timeout=timeout)) as connection:
         connection.request(method, url.removeprefix(f"{parts.scheme}://{parts.netloc}"), body, headers)
         response = connection.getresponse()
         return Answer(response.status, response.headers, response.read())

@@ -50,24 +50,6 @@ func urlLifetime(seconds *uint64) (time.Duration, error) {
 	return time.Duration(*seconds) * time.Second, nil
 }
 
-// URLs answers a URL action for the payloads of a plan.
-func (mint Mint) URLs(ctx context.Context, table *scan.Table, plan *ticket.Plan) (*wire.URLsResult, error) {
-	blobs, err := table.Blobs(ctx, plan)
-	if err != nil {
-		return nil, err
-	}
-	urls, err := mintIn(ctx, table, blobs, mint)
-	if err != nil {
-		return nil, err
-	}
-	for i := range blobs {
-		if blobs[i].Err != nil {
-			return nil, table.Blame(plan.Payloads.Column, &blobs[i])
-		}
-	}
-	return &wire.URLsResult{Version: table.Manifest.Version, URLs: urls}, nil
-}
-
 // mintIn gives the faults that minting finds the reasons that a read of those blobs would have.
 func mintIn(ctx context.Context, table *scan.Table, blobs []scan.Blob, mint Mint) ([]*wire.URL, error) {
 	sound := make([]bool, len(blobs))

@@ -126,11 +126,12 @@ func selectRowSet(ctx context.Context, table *scan.Table, selector wire.Selector
 }
 
 func selectRows(ctx context.Context, table *scan.Table, selected ticket.Rows) (*rowSet, error) {
-	spans, err := table.Select(ctx, &ticket.Plan{Rows: selected})
 	rows := newRowSet(table)
-	for _, span := range spans {
-		rows.of(table.Address(span).Fragment()).AddRange(uint64(span.Start), uint64(span.End))
-	}
+	err := table.Select(ctx, &ticket.Plan{Rows: selected}, func(spans []scan.Span) {
+		for _, span := range spans {
+			rows.of(table.Address(span).Fragment()).AddRange(uint64(span.Start), uint64(span.End))
+		}
+	})
 	return rows, err
 }
 

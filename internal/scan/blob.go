@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/lance-flight/lance-flight/blobstore"
+	"github.com/lance-flight/lance-flight/internal/budget"
 	"github.com/lance-flight/lance-flight/internal/lance"
 	"github.com/lance-flight/lance-flight/internal/location"
 	"github.com/lance-flight/lance-flight/internal/parallel"
@@ -194,34 +195,47 @@ func (t *Table) Blame(column string, blob *Blob) error {
 	return fmt.Errorf("column %q of %s, row address %d: %w", column, t, blob.Address, blob.Err)
 }
 
-// Blobs locates and measures the payloads of a plan, in its order, and reads none. It fails if any does.
-func (t *Table) Blobs(ctx context.Context, plan *ticket.Plan) ([]Blob, error) {
-	name := plan.Payloads.Column
-	data, err := t.payloadColumn(name, presentation{})
-	if err != nil {
+// BlobList is the payloads of a plan, in its order, to be located some at a time.
+type BlobList struct {
+	Table  *Table
+	name   string
+	column *column
+	spans  packedSpans
+}
+
+// Blobs selects the payloads of a plan, and reads none.
+func (t *Table) Blobs(ctx context.Context, plan *ticket.Plan) (_ *BlobList, err error) {
+	list := &BlobList{Table: t, name: plan.Payloads.Column}
+	if list.column, err = t.payloadColumn(list.name, presentation{}); err != nil {
 		return nil, err
 	}
-	spans, err := t.Select(ctx, plan)
-	if err != nil {
+	if err := t.Select(ctx, plan, list.spans.add); err != nil {
 		return nil, err
 	}
-	rows := countRows(spans)
-	if rows > wire.MaxURLRows {
+	if rows := list.Left(); rows > wire.MaxURLRows {
 		return nil, wire.Errorf(wire.TooLarge,
 			`%d rows are selected and the limit is %d; scan with "blobs": "urls" instead`, rows, wire.MaxURLRows)
 	}
-	account := t.engine.Budget.NewAccount(ctx)
-	defer account.Close()
+	return list, nil
+}
+
+// Left counts the blobs that Next has not given yet.
+func (l *BlobList) Left() int64 { return l.spans.rows }
+
+// Next locates and measures some more blobs. It fails if any does.
+func (l *BlobList) Next(ctx context.Context, account *budget.Account, rows int64) ([]Blob, error) {
 	blobs := make([]Blob, 0, rows)
-	slabs := t.newSlabReader(account, []*column{data}, new(spanQueue(spans)), filterSlabBytes)
-	err = slabs.eachRun(ctx, func(r run) { blobs = append(blobs, r.piece.blobs[0].values[r.start:r.end]...) })
-	if err != nil {
-		return nil, err
-	}
+	slabs := l.Table.newSlabReader(account, []*column{l.column}, new(spanQueue(l.spans.take(rows))), filterSlabBytes)
+	err := slabs.eachRun(ctx, func(r run) { blobs = append(blobs, r.piece.blobs[0].values[r.start:r.end]...) })
+	return blobs, cmp.Or(err, l.Fault(blobs))
+}
+
+// Fault returns the first fault of some of the list's blobs.
+func (l *BlobList) Fault(blobs []Blob) error {
 	for i := range blobs {
 		if blobs[i].Err != nil {
-			return nil, t.Blame(name, &blobs[i])
+			return l.Table.Blame(l.name, &blobs[i])
 		}
 	}
-	return blobs, nil
+	return nil
 }

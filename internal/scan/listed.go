@@ -2,6 +2,7 @@ package scan
 
 import (
 	"context"
+	"slices"
 	"sort"
 
 	"github.com/lance-flight/lance-flight/internal/lance"
@@ -9,7 +10,22 @@ import (
 	"github.com/lance-flight/lance-flight/wire"
 )
 
-// listedRows finds the rows of a list, in its order. All are checked before any is read.
+// selectStepRows is how many rows of a selection are looked up at once.
+const selectStepRows = 1 << 16
+
+// listedSource finds the rows of a list, in its order. All are checked before any is read.
+func (t *Table) listedSource(ctx context.Context, rows ticket.Rows) (*packedSpans, error) {
+	var packed packedSpans
+	for numbers := range slices.Chunk(rows.List, selectStepRows) {
+		spans, err := t.listedRows(ctx, numbers, rows.By)
+		if err != nil {
+			return nil, err
+		}
+		packed.add(spans)
+	}
+	return &packed, nil
+}
+
 func (t *Table) listedRows(ctx context.Context, numbers []uint64, by ticket.Numbering) (spanQueue, error) {
 	find := t.findAddress
 	byIndex := by == ticket.ByIndex

@@ -2,7 +2,6 @@ package scan
 
 import (
 	"context"
-	"math"
 
 	"github.com/lance-flight/lance-flight/ticket"
 )
@@ -22,9 +21,13 @@ func (t *Table) rows(ctx context.Context, plan *ticket.Plan, options Options) (r
 	}
 	offset, limit := plan.Window.Bounds()
 	if plan.Rows.List != nil {
-		listed, err := t.listedRows(ctx, plan.Rows.List, plan.Rows.By)
-		listed.take(offset)
-		return new(spanQueue(listed.take(limit))), err
+		listed, err := t.listedSource(ctx, plan.Rows)
+		if err != nil {
+			return nil, err
+		}
+		listed.skip(offset)
+		listed.rows = min(listed.rows, limit)
+		return listed, nil
 	}
 	if plan.Rows.Sample != nil {
 		sample := &sampleSource{table: t, rows: plan.Rows, options: options}
@@ -41,18 +44,17 @@ func (t *Table) rows(ctx context.Context, plan *ticket.Plan, options Options) (r
 	return &window{source: live, left: limit}, live.seekIndex(ctx, uint64(offset))
 }
 
-// Select returns the rows of a plan, in its order.
-func (t *Table) Select(ctx context.Context, plan *ticket.Plan) ([]Span, error) {
+// Select visits the rows of a plan, in its order.
+func (t *Table) Select(ctx context.Context, plan *ticket.Plan, visit func([]Span)) error {
 	account := t.engine.Budget.NewAccount(ctx)
 	defer account.Close()
 	rows, err := t.rows(ctx, plan, Options{Account: account})
-	var all []Span
 	for err == nil && !rows.exhausted() {
 		var spans []Span
-		spans, err = rows.next(ctx, math.MaxInt64)
-		all = append(all, spans...)
+		spans, err = rows.next(ctx, maxSlabRows)
+		visit(spans)
 	}
-	return all, err
+	return err
 }
 
 // window applies an offset and a limit.

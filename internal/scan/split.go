@@ -47,11 +47,11 @@ func (t *Table) Split(ctx context.Context, plan *ticket.Plan) (*Split, error) {
 	if !numbered && t.isCostly(ctx, plan.Rows.Filter) {
 		selection.Rows.Filter = nil
 	}
-	spans, err := t.Select(ctx, &selection)
-	if err != nil {
+	var spans packedSpans
+	if err := t.Select(ctx, &selection, spans.add); err != nil {
 		return nil, err
 	}
-	split := &Split{Schema: schema, Rows: countRows(spans)}
+	split := &Split{Schema: schema, Rows: spans.rows}
 	if plan.Rows.Sample != nil && split.Rows <= listedSampleRows {
 		plan = t.listing(plan, spans)
 		selection = *plan
@@ -66,15 +66,15 @@ func (t *Table) Split(ctx context.Context, plan *ticket.Plan) (*Split, error) {
 			return nil, err
 		}
 	}
-	fragments := slices.CompactFunc(slices.Clone(spans), func(a, b Span) bool { return a.Fragment == b.Fragment })
-	cuts := plan.Cuts(weights, len(fragments))
-	queue := spanQueue(spans)
+	cuts := plan.Cuts(weights, spans.fragmentRuns())
 	for i := range len(cuts) - 1 {
 		var from, to uint64
-		if part := queue.take(cuts[i+1] - cuts[i]); len(part) > 0 {
-			last := part[len(part)-1]
-			from, to = uint64(t.Address(part[0])), uint64(t.Address(last))+uint64(last.Rows())
-		}
+		spans.each(cuts[i+1]-cuts[i], func(span Span) {
+			if to == 0 {
+				from = uint64(t.Address(span))
+			}
+			to = uint64(t.Address(span)) + uint64(span.Rows())
+		})
 		split.Endpoints = append(split.Endpoints, plan.Endpoint(t.At(), cuts[i], cuts[i+1], from, to))
 	}
 	if selection.Rows.Filter != plan.Rows.Filter || plan.Payloads.ChunkBytes > 0 {
@@ -84,11 +84,11 @@ func (t *Table) Split(ctx context.Context, plan *ticket.Plan) (*Split, error) {
 }
 
 // listing returns a plan that lists the rows which another selected.
-func (t *Table) listing(plan *ticket.Plan, spans []Span) *ticket.Plan {
+func (t *Table) listing(plan *ticket.Plan, spans packedSpans) *ticket.Plan {
 	listed := *plan
 	listed.Window = ticket.Window{}
 	listed.Rows = ticket.Rows{List: []uint64{}, By: ticket.ByAddress, Part: plan.Rows.Part}
-	for _, span := range spans {
+	for _, span := range spans.take(spans.rows) {
 		for row := range uint64(span.Rows()) {
 			listed.Rows.List = append(listed.Rows.List, uint64(t.Address(span))+row)
 		}
@@ -114,14 +114,10 @@ func (t *Table) isCostly(ctx context.Context, filter *ticket.Filter) bool {
 }
 
 // weigh estimates the bytes that the result has for each stretch of the selection.
-func (t *Table) weigh(ctx context.Context, plan *ticket.Plan, spans []Span) ([]ticket.Weight, error) {
-	rows := countRows(spans)
+func (t *Table) weigh(ctx context.Context, plan *ticket.Plan, spans packedSpans) ([]ticket.Weight, error) {
+	rows := spans.rows
 	if ranges := plan.Payloads.Ranges; ranges != nil {
-		weights := make([]ticket.Weight, rows)
-		for i := range weights {
-			weights[i] = ticket.Weight{Rows: 1, Bytes: int64(min(ranges[i][1], 1<<40)) + 1}
-		}
-		return weights, nil
+		return weighRanges(ranges), nil
 	}
 	projection, err := t.project(plan)
 	if err != nil {
@@ -132,10 +128,9 @@ func (t *Table) weigh(ctx context.Context, plan *ticket.Plan, spans []Span) ([]t
 		stretch, sampled = (rows+sampleCount-1)/sampleCount, sampleRows
 	}
 	var sample []Span
-	for queue := spanQueue(slices.Clone(spans)); !queue.exhausted(); queue.take(stretch - sampled) {
-		for _, span := range queue.take(sampled) {
-			sample = appendSpan(sample, span)
-		}
+	for !spans.exhausted() {
+		spans.each(sampled, func(span Span) { sample = appendSpan(sample, span) })
+		spans.skip(stretch - sampled)
 	}
 	sizes, err := t.rowSizes(ctx, projection.columns, sample)
 	if err != nil {
@@ -152,6 +147,17 @@ func (t *Table) weigh(ctx context.Context, plan *ticket.Plan, spans []Span) ([]t
 		rows -= covered
 	}
 	return weights, nil
+}
+
+func weighRanges(ranges [][2]uint64) (weights []ticket.Weight) {
+	for stretch := range slices.Chunk(ranges, len(ranges)/weighedRows+1) {
+		weight := ticket.Weight{Rows: int64(len(stretch))}
+		for _, part := range stretch {
+			weight.Bytes += int64(min(part[1], 1<<40)) + 1
+		}
+		weights = append(weights, weight)
+	}
+	return weights
 }
 
 // rowSizes reads descriptors for the payloads' share of each row, and only page tables for the rest.

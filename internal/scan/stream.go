@@ -95,7 +95,9 @@ func (t *Table) Read(ctx context.Context, plan *ticket.Plan, options Options) (*
 	if err != nil {
 		return nil, err // the account has paid for nothing yet
 	}
-	s := t.newStream(ctx, plan, projection, rows, options)
+	unlisted := *plan
+	unlisted.Rows.List = nil // The source has the rows, in less memory.
+	s := t.newStream(ctx, &unlisted, projection, rows, options)
 	s.ownsAccount = ownsAccount
 	return s, nil
 }

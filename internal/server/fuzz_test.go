@@ -107,7 +107,11 @@ func requireAnswered(t *testing.T, verb string, body []byte) {
 	case "put":
 		err = put(t.Context(), core.service, body, rows)
 	default:
-		_, err = core.service.Do(t.Context(), auth.Anyone(), verb, body)
+		var answer actions.Answer
+		answer, err = core.service.Answer(t.Context(), auth.Anyone(), verb, body)
+		if err == nil {
+			answer.Close()
+		}
 	}
 	if err != nil {
 		require.NotContains(t, []wire.Reason{wire.Internal, wire.Corrupt}, wire.Classify(err).Reason, "%s %s: %v", verb, body, err)

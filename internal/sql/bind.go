@@ -2,6 +2,8 @@ package sql
 
 import (
 	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lance-flight/lance-flight/wire"
 )
 
 // binder turns expressions into nodes. It keeps its first error, and carries on with nulls in place of what failed.
@@ -38,6 +40,14 @@ func (b *binder) condition(e Expr, direct bool) *node {
 }
 
 func (b *binder) test(e Expr, direct bool) *node {
+	b.scope.terms++
+	if b.scope.terms > wire.MaxFilterTerms && b.err == nil {
+		b.fail(wire.Errorf(wire.TooLarge, "at position %d: SQL may have %d names, values and operators, "+
+			"apart from those in lists and in chains of AND or OR", e.at(), wire.MaxFilterTerms))
+	}
+	if b.err != nil {
+		return nullNode(e.at(), arrow.Null)
+	}
 	if b.scope.groups != nil {
 		if bound := b.grouped(e); bound != nil {
 			return bound
@@ -98,9 +108,6 @@ func (b *binder) values(list []Expr) []*node {
 }
 
 func (b *binder) operand(e Expr) *node {
-	if b.err != nil {
-		return nullNode(e.at(), arrow.Null)
-	}
 	switch e := e.(type) {
 	case *literalExpr:
 		b.checkUnambiguous(e)

@@ -20,10 +20,10 @@ func (leaf) height() int { return 1 }
 // branch is the start of an expression with operands.
 type branch struct {
 	position
-	levels int
+	levels int32
 }
 
-func (b branch) height() int { return b.levels }
+func (b branch) height() int { return int(b.levels) }
 
 // Name is an identifier. Unless it was quoted, it also matches in another case.
 type Name struct {
@@ -45,7 +45,7 @@ func (n Name) Find(candidates []string) int {
 	return found
 }
 
-type literalKind int
+type literalKind uint8
 
 const (
 	literalNull literalKind = iota
@@ -59,14 +59,14 @@ type (
 	literalExpr struct {
 		leaf
 		kind         literalKind
-		text         string
 		doubleQuoted bool
+		text         string
 	}
 	// columnExpr is a column, or a path to a field of a struct.
 	columnExpr struct {
 		leaf
-		path         []Name
 		doubleQuoted bool
+		path         []Name
 	}
 	parameterExpr struct {
 		leaf

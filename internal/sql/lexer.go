@@ -24,7 +24,7 @@ const (
 )
 
 // position counts characters from 1.
-type position int
+type position int32
 
 func (p position) at() position { return p }
 

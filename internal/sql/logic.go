@@ -11,8 +11,14 @@ const longChain = 8
 
 func (b *binder) logic(e *logicExpr, direct bool) *node {
 	var terms []*node
-	for rest := e.terms; len(rest) > 0; {
+	for rest := e.terms; len(rest) > 0 && b.err == nil; {
 		subject, items := equalityRun(rest, e.or)
+		if len(items) < longChain && b.forgets() {
+			count := min(len(rest), stretchTerms)
+			terms = append(terms, b.stretch(&logicExpr{e.branch, e.or, rest[:count]}, direct))
+			rest = rest[count:]
+			continue
+		}
 		if len(items) < longChain {
 			terms, rest = append(terms, b.condition(rest[0], direct)), rest[1:]
 			continue
@@ -22,6 +28,9 @@ func (b *binder) logic(e *logicExpr, direct bool) *node {
 			found = b.not(subject.position, found)
 		}
 		terms, rest = append(terms, found), rest[len(items):]
+	}
+	if b.err != nil {
+		return nullNode(e.position, boolType)
 	}
 	return b.combine(e.position, e.or, terms...)
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
 )
 
 // candidates collects the constants of an IN list that share a type. Plain literals are kept as elements, since an
@@ -14,11 +15,31 @@ type candidates struct {
 	wholes []int64
 	reals  []float64
 	texts  []string
-	others []*node
+	// others have a node each, until there are enough to join into one of joined.
+	others, joined []*node
+}
+
+func (c *candidates) add(value *node) error {
+	const joinedAtOnce = 1024
+	c.others = append(c.others, value)
+	if len(c.others) < joinedAtOnce {
+		return nil
+	}
+	values := make([]arrow.Array, len(c.others))
+	for i, other := range c.others {
+		values[i] = other.constant
+	}
+	all, err := array.Concatenate(values, scratch)
+	if err != nil {
+		return err
+	}
+	c.joined = append(c.joined, constantNode(c.others[0].position, all))
+	c.others = nil
+	return nil
 }
 
 func (c *candidates) nodes(at position) []*node {
-	nodes := c.others
+	nodes := slices.Concat(c.joined, c.others)
 	switch {
 	case len(c.wholes) > 0:
 		nodes = append(nodes, constantNode(at, pack(c.typ, c.wholes, nil)))
@@ -83,13 +104,15 @@ func (b *binder) membership(at position, subject *node, items []Expr, direct boo
 			if b.err != nil || groups.addLiteral(item, subject, direct) {
 				continue
 			}
+			before := b.scope.terms
 			value := b.comparand(item, subject, direct)
 			if value.constant == nil || value.isNull() || subject.constant != nil {
 				terms = append(terms, b.compare(item.at(), equals, b.adapt(subject, value, false), value))
 				continue
 			}
 			group := groups.of(value.typ, func() *node { return value })
-			group.others = append(group.others, value)
+			b.scope.terms = before
+			b.fail(group.add(value))
 		}
 		hasDouble := slices.ContainsFunc(groups, func(group *candidates) bool { return group.typ == float64Type })
 		if f := subject.family(); hasDouble && (f == familyInteger || f == familyFloat) && (!direct || subject.column == nil) {

@@ -146,7 +146,7 @@ func (p *parser) over(at position, operands ...Expr) branch {
 		tallest = max(tallest, operand.height())
 	}
 	p.checkDepth(at, tallest+1)
-	return branch{at, tallest + 1}
+	return branch{at, int32(tallest + 1)}
 }
 
 // expression parses operators that bind more tightly than floor.

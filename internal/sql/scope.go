@@ -22,6 +22,7 @@ type Scope struct {
 	groups         *Grouping // set if the rows are its groups
 	names          []string
 	argumentBytes  int
+	terms          int // how many bound ones are held
 	parameterTypes map[int]arrow.DataType
 }
 

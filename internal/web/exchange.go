@@ -1,10 +1,9 @@
 package web
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"runtime/debug"
 	"strconv"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/lance-flight/lance-flight/internal/auth"
 	"github.com/lance-flight/lance-flight/internal/budget"
+	"github.com/lance-flight/lance-flight/internal/links"
 	"github.com/lance-flight/lance-flight/wire"
 )
 
@@ -99,16 +99,24 @@ func (x *exchange) guarded(serve func() error) (err error) {
 }
 
 func (x *exchange) sendJSON(status int, value any) error {
-	var body bytes.Buffer
-	encoder := json.NewEncoder(&body)
-	encoder.SetEscapeHTML(false) // so that a URL's "&" can be copied from a terminal
-	if err := encoder.Encode(value); err != nil {
+	body, err := links.JSON(value)
+	if err != nil {
 		return err
 	}
+	return x.sendParts(status, [][]byte{body})
+}
+
+// sendParts answers with JSON that is in several parts.
+func (x *exchange) sendParts(status int, parts net.Buffers) error {
+	parts = append(parts, []byte("\n"))
+	size := 0
+	for _, part := range parts {
+		size += len(part)
+	}
 	x.Header().Set("Content-Type", jsonType)
-	x.Header().Set("Content-Length", strconv.Itoa(body.Len()))
+	x.Header().Set("Content-Length", strconv.Itoa(size))
 	x.WriteHeader(status)
-	_, err := x.Write(body.Bytes())
+	_, err := parts.WriteTo(x)
 	return err
 }
 

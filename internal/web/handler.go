@@ -193,12 +193,14 @@ func (h *handler) serveAction(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	result, err := h.Service.Do(x.request.Context(), x.caller, x.rest, body)
+	answer, err := h.Service.Answer(x.request.Context(), x.caller, x.rest, body)
 	if err != nil {
 		return err
 	}
+	defer answer.Close()
+	x.memory.Close()
 	x.action = x.rest
-	return x.sendJSON(http.StatusOK, result)
+	return x.sendParts(http.StatusOK, answer.Parts())
 }
 
 func (h *handler) serveDatasets(x *exchange) error {
