@@ -81,6 +81,9 @@ listed row, FOLDER may also be a file's name.`,
 		if target == "-" {
 			return getToStdout(c, dataset, options)
 		}
+		if options.Schema, err = dataset.Schema(c.ctx); err != nil {
+			return err
+		}
 		if len(selector.Listed()) == 1 && len(options.Columns) == 1 && namesAFile(target) {
 			target, options.Name = filepath.Dir(target), filepath.Base(target)
 		} else if nameColumn == "" {

@@ -3,6 +3,7 @@
 package mediatype
 
 import (
+	"bytes"
 	"cmp"
 	"path"
 	"slices"
@@ -17,6 +18,7 @@ const SniffBytes = 512
 const (
 	opaque    = "application/octet-stream"
 	plainText = "text/plain"
+	numPy     = "application/x-npy"
 )
 
 type entry struct{ extension, kind string }
@@ -33,13 +35,14 @@ var table = []entry{
 	{".txt", plainText}, {".csv", "text/csv"}, {".md", "text/markdown"}, {".html", "text/html"},
 	{".json", "application/json"}, {".xml", "application/xml"}, {".pdf", "application/pdf"},
 	{".dcm", "application/dicom"}, {".zip", "application/zip"}, {".gz", "application/gzip"},
-	{".tar", "application/x-tar"}, {".bin", opaque},
+	{".tar", "application/x-tar"}, {".npy", numPy}, {".bin", opaque},
 }
 
 // aliases gives a name that more programs know for some of the types that are detected.
 var aliases = map[string]string{
 	"application/ogg": "audio/ogg", "audio/x-m4a": "audio/mp4", "image/apng": "image/png", "text/xml": "application/xml",
-	"video/matroska": "video/webm", "video/x-m4v": "video/mp4",
+	"video/matroska": "video/x-matroska", "video/x-m4v": "video/mp4",
+	"image/heic-sequence": "image/heic", "image/heif-sequence": "image/heif",
 }
 
 // OfName returns the type that a name's extension stands for, or "".
@@ -54,23 +57,41 @@ func OfName(name string) string {
 // OfContent returns the type that a file's first bytes show. Text is plain unless it is markup, since so few bytes
 // cannot tell its format.
 func OfContent(head []byte) string {
-	if len(head) == 0 {
-		return opaque
+	return detect(head).kind
+}
+
+// ExtensionOf returns the usual extension, with its dot, of a file with these first bytes.
+func ExtensionOf(head []byte) string {
+	detected := detect(head)
+	if slices.Contains(table, detected) {
+		return detected.extension
+	}
+	if i := slices.IndexFunc(table, func(e entry) bool { return e.kind == detected.kind }); i >= 0 {
+		return table[i].extension
+	}
+	return cmp.Or(detected.extension, ".bin")
+}
+
+// opusOffset is where the first packet of an Ogg stream starts, which names its codec.
+const opusOffset = 28
+
+func detect(head []byte) entry {
+	switch {
+	case len(head) == 0:
+		return entry{kind: opaque}
+	case bytes.HasPrefix(head, []byte("\x93NUMPY")):
+		return entry{kind: numPy}
+	case bytes.HasPrefix(head, []byte("OggS")) && bytes.Index(head, []byte("OpusHead")) == opusOffset:
+		return entry{".opus", "audio/ogg"}
+	case bytes.HasPrefix(head, []byte("ID3\x03")), bytes.HasPrefix(head, []byte("ID3\x04")): // even an empty tag
+		return entry{kind: "audio/mpeg"}
 	}
 	detected := mimetype.Detect(head[:min(len(head), SniffBytes)])
 	kind := essence(detected.String())
 	for parent := detected.Parent(); parent != nil; parent = parent.Parent() {
 		if parent.Is(plainText) && !RunsAsPage(kind) {
-			return plainText
+			return entry{kind: plainText}
 		}
 	}
-	return cmp.Or(aliases[kind], kind)
-}
-
-// Extension returns the usual extension of a type, with its dot.
-func Extension(kind string) string {
-	if i := slices.IndexFunc(table, func(e entry) bool { return e.kind == kind }); i >= 0 {
-		return table[i].extension
-	}
-	return ".bin"
+	return entry{detected.Extension(), cmp.Or(aliases[kind], kind)}
 }

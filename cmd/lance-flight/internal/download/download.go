@@ -11,8 +11,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/apache/arrow-go/v18/arrow"
+
 	"github.com/lance-flight/lance-flight/client"
 	"github.com/lance-flight/lance-flight/cmd/lance-flight/internal/progress"
+	"github.com/lance-flight/lance-flight/cmd/lance-flight/internal/shard"
 	"github.com/lance-flight/lance-flight/internal/mediatype"
 	"github.com/lance-flight/lance-flight/wire"
 )
@@ -25,6 +28,8 @@ type Options struct {
 	Rows wire.Selector
 	// Columns are the blob columns. If there are several, each gets a folder, unless the names are WebDataset keys.
 	Columns []string
+	// Schema is the dataset's.
+	Schema *arrow.Schema
 	// NameColumn holds the names of the files. Without one they are numbered.
 	NameColumn string
 	// Name, for a single blob, is used in place of any other.
@@ -130,7 +135,7 @@ func (o *Options) nameOf(column string, chunk client.Payload) string {
 	if found := chunk.Batch.Schema().FieldIndices(o.NameColumn); len(found) > 0 && chunk.Batch.Column(found[0]).IsValid(chunk.Row) {
 		name = chunk.Batch.Column(found[0]).ValueStr(chunk.Row)
 	}
-	extension := "." + strings.ReplaceAll(column, "_", ".")
+	extension, isMember := o.extensionOf(column)
 	switch {
 	case o.Name != "":
 		return o.Name
@@ -141,12 +146,19 @@ func (o *Options) nameOf(column string, chunk client.Payload) string {
 		} else if o.Rows.Filter != nil {
 			number = chunk.Address
 		}
-		name = fmt.Sprint(number, mediatype.Extension(mediatype.OfContent(chunk.Data)))
-	case o.NameColumn == keyColumn && mediatype.OfName(name) == "":
-		return name + extension
+		name = fmt.Sprint(number, mediatype.ExtensionOf(chunk.Data))
+	case o.NameColumn == keyColumn && (isMember || mediatype.OfName(name) == ""):
+		return name + "." + extension
 	}
 	if len(o.Columns) > 1 {
 		return safeName(column) + "/" + safeName(name)
 	}
 	return name
+}
+
+func (o *Options) extensionOf(column string) (extension string, recorded bool) {
+	if found := o.Schema.FieldIndices(column); len(found) > 0 {
+		return shard.ExtensionOf(o.Schema.Field(found[0]))
+	}
+	return shard.ExtensionOf(arrow.Field{Name: column})
 }
