@@ -52,6 +52,9 @@ type ListOptions struct {
 	Limit int
 	// NamesOnly lets the store leave out all but Key, where that is cheaper.
 	NamesOnly bool
+	// Cursor, if set, asks a bucket for one page, in its own order, and is moved to the next. It is empty before the
+	// first page and after the last.
+	Cursor *string
 }
 
 // Opener opens the bucket that a URL names, without contacting it.

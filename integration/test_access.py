@@ -142,6 +142,8 @@ NEEDS = {
         action("commit", uploads=["absent"]),
         action("abort", uploads=["other"]),
         action("list_uploads"),
+        action("list_external", prefix="no URI"),
+        action("hash_external", uris=[]),
     ],
     "admin": [
         put(mode="overwrite"),

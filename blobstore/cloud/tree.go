@@ -30,37 +30,43 @@ func (d *driver) folderName(dir string) (string, error) {
 	return d.nameOf(dir + "/")
 }
 
-// pages lists a folder, with whole names for keys, until visit returns false. size is that of the first page.
-// A folder that is listed like an object has IsDir, and no slash at its end.
+// pages lists a folder until visit returns false. size is that of the first page.
 func (d *driver) pages(ctx context.Context, folder, delimiter string, size int, visit func([]*blob.ListObject) bool) error {
+	for cursor := ""; ; size = pageSize {
+		page, err := d.page(ctx, folder, delimiter, size, &cursor)
+		if err != nil || !visit(page) || cursor == "" {
+			return err
+		}
+	}
+}
+
+// page lists entries with whole names for keys, and moves the cursor on.
+// A folder that is listed like an object has IsDir, and no slash at its end.
+func (d *driver) page(ctx context.Context, folder, delimiter string, size int, cursor *string,
+) ([]*blob.ListObject, error) {
 	options := &blob.ListOptions{Prefix: folder, Delimiter: delimiter}
 	keeper, hasFolders := d.service.(folderKeeper)
 	if hasFolders {
 		options.BeforeList = keeper.beforeList
 	}
-	for token := blob.FirstPageToken; len(token) > 0; size = pageSize {
-		var page []*blob.ListObject
-		err := d.do(ctx, call{name: folder, lists: true}, func(ctx context.Context) error {
-			found, next, err := d.service.bucket().ListPage(ctx, token, size, options)
-			if err == nil {
-				page, token = found, next
-			}
-			return err
-		})
-		if err != nil {
-			return err
-		}
-		for _, entry := range page {
-			// Go CDK decodes what looks like one of its escapes.
-			name, _ := d.service.describe(entry.As)
-			entry.Key = cmp.Or(name, entry.Key)
-			entry.IsDir = hasFolders && keeper.isFolder(entry.As) || entry.IsDir
-		}
-		if !visit(page) {
-			break
-		}
+	token := []byte(cmp.Or(*cursor, string(blob.FirstPageToken)))
+	var page []*blob.ListObject
+	var next []byte
+	err := d.do(ctx, call{name: folder, lists: true}, func(ctx context.Context) (err error) {
+		page, next, err = d.service.bucket().ListPage(ctx, token, size, options)
+		return err
+	})
+	if err != nil {
+		return nil, err
 	}
-	return nil
+	for _, entry := range page {
+		// Go CDK decodes what looks like one of its escapes.
+		name, _ := d.service.describe(entry.As)
+		entry.Key = cmp.Or(name, entry.Key)
+		entry.IsDir = hasFolders && keeper.isFolder(entry.As) || entry.IsDir
+	}
+	*cursor = string(next)
+	return page, nil
 }
 
 func (d *driver) List(ctx context.Context, dir string, options blobstore.ListOptions) ([]blobstore.Info, error) {
@@ -77,7 +83,7 @@ func (d *driver) List(ctx context.Context, dir string, options blobstore.ListOpt
 	}
 	var listing []blobstore.Info
 	var lastObject string
-	err = d.pages(ctx, folder, delimiter, size, func(page []*blob.ListObject) bool {
+	collect := func(page []*blob.ListObject) bool {
 		for _, entry := range page {
 			key := strings.TrimPrefix(entry.Key, d.prefix)
 			switch {
@@ -94,7 +100,13 @@ func (d *driver) List(ctx context.Context, dir string, options blobstore.ListOpt
 		}
 		// Without an order, the first entries can be on any page.
 		return options.Limit <= 0 || len(listing) < options.Limit || d.unordered.Load()
-	})
+	}
+	if options.Cursor != nil {
+		page, err := d.page(ctx, folder, delimiter, size, options.Cursor)
+		collect(page)
+		return listing, err
+	}
+	err = d.pages(ctx, folder, delimiter, size, collect)
 	if err != nil {
 		return nil, err
 	}
