@@ -43,7 +43,7 @@ func (f *loadFlags) bind(command *cobra.Command) {
 	flags.BoolVar(&f.Reference, "reference", false,
 		"store where local bytes are instead of uploading them; the server needs --allow-external")
 	bindChoice(command, &f.Put.ExternalBlobMode, "external-blob-mode",
-		"`MODE` reference stores a manifest's URIs (the default); ingest has the server copy their bytes in",
+		"`MODE` reference stores URIs (the default); ingest has the server copy their bytes in",
 		wire.Reference, wire.Ingest)
 	flags.BoolVar(&f.Put.CheckExternal, "check-external", false,
 		"have the server check that each referenced object exists")
@@ -72,6 +72,8 @@ func (f *loadFlags) bindSources(command *cobra.Command) {
 	flags := command.Flags()
 	flags.StringVar(&f.Prefix, "prefix", "", "`TEXT` to put before each path or shard, as in day2/")
 	flags.BoolVar(&f.LabelFromDir, "label-from-dir", false, "add a column, label, with the name of each file's folder")
+	flags.IntVar(&f.LabelDepth, "label-depth", 0,
+		"take the label from `N` folders above each file: 1 is its own (default the nearest that names a class)")
 	flags.BoolVar(&f.IncludeHidden, "include-hidden", false, "take files and folders whose names start with a dot")
 	flags.StringSliceVar(&f.Put.Key, "on", nil,
 		"`COLUMNS` that tell rows apart (default the primary key, else the path, or a sample's key and shard)")
@@ -89,6 +91,8 @@ func (f *loadFlags) check() error {
 	switch {
 	case f.Jobs < 1:
 		return usagef("--jobs must be at least 1")
+	case f.LabelDepth < 0:
+		return usagef("--label-depth must be at least 1")
 	case !utf8.ValidString(f.Prefix):
 		return usagef("--prefix %q is not UTF-8", f.Prefix)
 	case f.Update && !appends && f.Put.Mode != wire.Upsert:
@@ -121,6 +125,7 @@ func (f *loadFlags) plan(c *call) (*load.Plan, error) {
 	if f.decimal != "" {
 		f.Table.Decimal = rune(f.decimal[0])
 	}
+	f.LabelFromDir = f.LabelFromDir || f.LabelDepth > 0
 	f.Reference = f.Reference || f.Put.ExternalBlobMode == wire.Reference
 	plan, err := load.NewPlan(c.ctx, c.dataset, c.args[1:], f.Options)
 	if err != nil {
@@ -246,12 +251,14 @@ and adds only what is new or was deleted. A known path with other content is ref
 
 A SOURCE is
   a folder or a file   a row for each file, with path, size, content_type and blob
+  s3://bucket/prefix/  the same for each object, which the server lists and refers to or copies in
   a WebDataset tar     a row for each sample, with key, shard and a column for each extension
   a manifest           a CSV, JSON Lines or Parquet file (- for standard input) with a column of
                        paths or URIs: its rows, with a blob column added`,
 		Example: `  lance-flight put pets photos/ --label-from-dir
   lance-flight put pets more-photos/ --label-from-dir --prefix more/
   lance-flight put laion shards/*.tar --reference
+  lance-flight put clips s3://media/clips/ --external-blob-mode ingest
   lance-flight put speech train.csv --dry-run`,
 	}
 	var f loadFlags

@@ -67,7 +67,7 @@ class S3(Bucket):
 
     def request(self, method: str, key: str = "", query: str = "", body: bytes = b"") -> bytes:
         """Sends a signed request. `query` is in canonical form, as in `policy=`."""
-        path = f"/{self.name}/{quote(key)}".removesuffix("/")
+        path = f"/{self.name}/{quote(key)}" if key else f"/{self.name}"
         now = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
         headers = {"host": self.address, "x-amz-content-sha256": "UNSIGNED-PAYLOAD", "x-amz-date": now}
         signed, scope = ";".join(headers), f"{now[:8]}/{REGION}/s3/aws4_request"

@@ -2,7 +2,6 @@ package load
 
 import (
 	"context"
-	"crypto/sha256"
 	"fmt"
 	"slices"
 
@@ -82,7 +81,7 @@ func (c content) reference() string {
 func (b *blobComparison) gatherTraits() error {
 	for row := range eachRow(b.openRuns()) {
 		c := row.content(b.column)
-		if c.file != "" {
+		if c.canBeHashed() {
 			b.ours[trait{row.group, ofAnySize}] = true
 			b.ours[trait{row.group, fmt.Sprint(c.size)}] = true
 		}
@@ -179,7 +178,7 @@ func (b *blobComparison) signSources(ctx context.Context) error {
 			row.sign(c.reference())
 		case c.ingested && shared(copiedFrom):
 			row.sign(copiedFrom)
-		case c.file != "" && (shared(ofAnySize) || shared(fmt.Sprint(c.size))):
+		case c.canBeHashed() && (shared(ofAnySize) || shared(fmt.Sprint(c.size))):
 			doubtful = append(doubtful, row)
 		default:
 			row.sign(sourceOnly)
@@ -187,15 +186,14 @@ func (b *blobComparison) signSources(ctx context.Context) error {
 	}
 	chunks := slices.Collect(slices.Chunk(doubtful, min(len(doubtful)/b.options.Jobs+1, hashingRows)))
 	return parallel.Each(ctx, len(chunks), b.options.Jobs, func(ctx context.Context, i int) error {
-		var reader fileReader
-		defer reader.closeFile()
-		for _, row := range chunks[i] {
-			hash := sha256.New()
-			if err := reader.feed(ctx, hash, row.content(b.column)); err != nil {
-				return err
-			}
-			row.sign(fmt.Sprintf("%x", hash.Sum(nil)))
+		contents := make([]content, len(chunks[i]))
+		for j, row := range chunks[i] {
+			contents[j] = row.content(b.column)
 		}
-		return nil
+		sums, err := b.hashContents(ctx, contents)
+		for j, sum := range sums {
+			chunks[i][j].sign(sum)
+		}
+		return err
 	})
 }

@@ -48,7 +48,7 @@ func (p *Plan) planChanges(ctx context.Context) error {
 		for row := range eachRow(runsOf(p.sheets, everyRow)) {
 			row.state = absent
 		}
-	} else if err := p.compare(ctx); err != nil {
+	} else if err := p.compareAndRename(ctx); err != nil {
 		return err
 	}
 	if p.Removed > 0 {
@@ -135,7 +135,7 @@ func (p *Plan) divide() error {
 // checkSent refuses a row that would null a column which only another source has, or repeat a sample of a shard.
 func (p *Plan) checkSent(fields []arrow.Field) error {
 	for row := range eachRow(p.inState(absent)) {
-		if row.sheet.aliases != nil && row.group != nil && len(row.group.sources) > 1 && len(row.group.stored) > 0 {
+		if row.group != nil && len(row.group.stored) > 0 && row.group.spansShards() {
 			return fmt.Errorf("%s: the dataset has the %s from another shard of that name; "+
 				"put this shard alone, with --prefix NAME/", row.place(), row.key())
 		}

@@ -120,6 +120,12 @@ func (c *comparison) run(ctx context.Context) error {
 
 func (r *sourceRow) differs() bool { return r.state != unchanged }
 
+// spansShards reports whether samples of several tars have the key.
+func (g *group) spansShards() bool {
+	first, last := g.sources[0].sheet, g.sources[len(g.sources)-1].sheet
+	return first.aliases != nil && first.source != last.source
+}
+
 func (g *group) reset() {
 	for _, row := range g.sources {
 		row.state = absent

@@ -131,7 +131,7 @@ func (r *sourceRow) checkUpsertable() error {
 	switch g := r.group; {
 	case g.anonymous:
 		return fmt.Errorf("%s has no %s; name a key that every row has with --on", r.place(), r.nullKey())
-	case r.sheet.aliases != nil && len(g.sources) > 1:
+	case g.spansShards():
 		return fmt.Errorf("%s: the dataset has one name for several shards with the %s; "+
 			"--mode overwrite loads them under names of their own", r.place(), r.key())
 	case len(g.sources) > 1, len(g.stored) > 1 && r.sheet.listed:

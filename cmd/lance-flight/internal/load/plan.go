@@ -19,6 +19,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lance-flight/lance-flight/client"
+	"github.com/lance-flight/lance-flight/cmd/lance-flight/internal/shard"
 	"github.com/lance-flight/lance-flight/cmd/lance-flight/internal/tabular"
 	"github.com/lance-flight/lance-flight/wire"
 )
@@ -57,7 +58,9 @@ type Options struct {
 	// Reference stores where local bytes are, and does not upload them.
 	Reference bool
 	// LabelFromDir adds a column with the name of each file's folder.
+	// LabelDepth, unless zero, says how many folders up that is.
 	LabelFromDir bool
+	LabelDepth   int
 	// IncludeHidden takes files and folders whose names start with a dot.
 	IncludeHidden bool
 	// Jobs is how many uploads run at once.
@@ -90,8 +93,7 @@ type Plan struct {
 	passedOver map[string]bool
 	// emptyFolders holds, by their plain names, the paths of those where a disk may not be mounted.
 	emptyFolders map[string]string
-	// spools are the expanded copies of compressed tars.
-	spools []*os.File
+	scratch      scratch
 }
 
 // NewPlan reads the sources and compares them with the dataset. It writes nothing. The plan must be closed.
@@ -117,7 +119,13 @@ func (p *Plan) build(ctx context.Context, sources []string) error {
 		return err
 	}
 	if err := p.readSources(ctx, sources); err != nil {
+		if _, answered := errors.AsType[serverError](err); answered {
+			return err
+		}
 		return InputError{err}
+	}
+	if len(p.sheets) == 0 {
+		return InputError{fmt.Errorf("%s: there are no rows", strings.Join(sources, ", "))}
 	}
 	if err := p.settleNames(ctx); err != nil {
 		return err
@@ -135,12 +143,7 @@ func (p *Plan) build(ctx context.Context, sources []string) error {
 }
 
 // Close removes the plan's temporary files.
-func (p *Plan) Close() {
-	for _, spool := range p.spools {
-		_ = spool.Close()
-		_ = os.Remove(spool.Name())
-	}
-}
+func (p *Plan) Close() { p.scratch.remove() }
 
 // Key returns the columns by which the first source's rows are known.
 func (p *Plan) Key() []string { return p.sheets[0].key }
@@ -246,10 +249,13 @@ func (p *Plan) readSources(ctx context.Context, sources []string) error {
 			}
 		}
 	}
-	if p.options.LabelFromDir && len(byFormat[Files]) == 0 {
+	if p.options.LabelFromDir && len(byFormat[Files])+len(byFormat[bucketFormat]) == 0 {
 		return errors.New("--label-from-dir needs a folder among the sources")
 	}
 	if err := p.readFolders(ctx, byFormat[Files]); err != nil {
+		return err
+	}
+	if err := p.readFolders(ctx, byFormat[bucketFormat]); err != nil {
 		return err
 	}
 	if err := p.readTars(ctx, byFormat[WebDataset]); err != nil {
@@ -258,22 +264,25 @@ func (p *Plan) readSources(ctx context.Context, sources []string) error {
 	return p.readManifests(ctx, byFormat[manifestFormat])
 }
 
-const manifestFormat = "manifest"
+const (
+	manifestFormat = "manifest"
+	bucketFormat   = "bucket"
+)
 
 func (p *Plan) formatOf(source string) (string, error) {
 	if source == "-" {
 		return manifestFormat, nil
 	}
-	info, err := os.Stat(source)
-	if errors.Is(err, fs.ErrNotExist) && isURI(source) {
-		return "", fmt.Errorf("%s: a source is a local folder or file; list URIs in a manifest", source)
+	if isURI(source) {
+		return bucketFormat, p.checkBucket(source)
 	}
+	info, err := os.Stat(source)
 	if err != nil {
 		return "", pathError(source, err)
 	}
 	name, asked, merging := strings.ToLower(source), p.options.Format, p.options.Merging
 	switch {
-	case asked == WebDataset, asked == "" && !info.IsDir() && isTar(name):
+	case asked == WebDataset, asked == "" && !info.IsDir() && shard.IsTar(name):
 		return WebDataset, nil
 	case info.IsDir(), asked == Files:
 		return Files, nil
@@ -290,10 +299,6 @@ func (p *Plan) formatOf(source string) (string, error) {
 
 func endsIn(name string, suffixes ...string) bool {
 	return slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(name, suffix) })
-}
-
-func isTar(name string) bool {
-	return endsIn(strings.ToLower(name), ".tar", ".tar.gz", ".tgz", ".tar.zst")
 }
 
 // pathError names a file as the user did, without the system call.

@@ -33,6 +33,8 @@ type sheet struct {
 	aliases []string
 	// listed says that the rows are a manifest's, so that a file may have several.
 	listed bool
+	// walked says that the rows are the files of folders.
+	walked bool
 }
 
 func (p *Plan) addSheet(s *sheet, rows int) {
@@ -67,6 +69,8 @@ type content struct {
 	repeated bool
 	// ingested says that the server copies the bytes in from where only it can read them.
 	ingested bool
+	// listed says that the server listed the object, and so gave its size and can hash it.
+	listed bool
 }
 
 func (c content) isNull() bool { return c.uri == "" && c.file == "" }

@@ -1,0 +1,184 @@
+"""Tars and folders as they are published, judged by `webdataset`, `datasets` and tarfile."""
+
+import bz2
+import gzip
+import io
+import lzma
+import os
+import tarfile
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from PIL import Image
+from webdataset.tariterators import group_by_keys, tar_file_expander
+
+from harness import blob_table, noise
+from harness.cli import read_files, write_files, write_tar
+from harness.judge import lance_payloads
+
+
+def picture(shade, kind="PNG"):
+    encoded = io.BytesIO()
+    Image.new("RGB", (2, 2), (shade, 0, 0)).save(encoded, kind)
+    return encoded.getvalue()
+
+
+def samples_of(*tars):
+    """What webdataset reads from tars, as key, jpg and json."""
+    members = tar_file_expander({"url": "", "stream": io.BytesIO(tar)} for tar in tars)
+    return [(sample["__key__"], sample["jpg"], sample["json"].decode()) for sample in group_by_keys(members)]
+
+
+@pytest.fixture
+def stored(server, name):
+    def read():
+        dataset = server.root.lance(name)
+        cells = dataset.to_table(columns=["key", "json"]).to_pydict()
+        return list(zip(cells["key"], lance_payloads(dataset, "jpg"), cells["json"], strict=True))
+
+    return read
+
+
+@pytest.fixture
+def tar(tmp_path):
+    def make(*keys, seed=0, document=b"{}"):
+        members = {}
+        for key in keys:
+            members |= {f"{key}.jpg": noise(700, f"{key}{seed}"), f"{key}.json": document}
+        return write_tar(tmp_path / "made.tar", members).read_bytes()
+
+    return make
+
+
+COMPRESSIONS = {
+    "tar": bytes,
+    "tgz": gzip.compress,
+    "tar.bz2": bz2.compress,
+    "tar.xz": lzma.compress,
+    "tar.zst": lambda data: pa.compress(data, "zstd", asbytes=True),
+    "tar.lz4": lambda data: pa.compress(data, "lz4", asbytes=True),
+}
+
+
+@pytest.mark.parametrize("suffix", COMPRESSIONS)
+def test_joined_tars_are_all_read_and_cut_ones_refused(cli, name, tmp_path, tar, stored, suffix):
+    tars = [tar("a", "b", document=b'{"boxes": []}'), tar(), tar("b", "c", seed=1, document=b'{"boxes": [{"x": 1}]}')]
+    joined = b"".join(map(COMPRESSIONS[suffix], tars))
+    write_files(tmp_path, {f"all.{suffix}": joined, f"cut.{suffix}": COMPRESSIONS[suffix](tars[0])[:1000]})
+    assert "cut short" in cli.refusal("put", name, f"cut.{suffix}")
+    assert [cli.json("put", name, f"all.{suffix}")["added"] for _ in range(2)] == [4, 0]
+    assert stored() == samples_of(*tars)
+
+
+def test_a_tar_without_its_end_is_refused_until_it_is_given_one(cli, name, tmp_path, tar, stored):
+    whole = tar("a", "b")
+    with tarfile.open(fileobj=io.BytesIO(whole)) as made:
+        between = made.getmember("b.jpg").offset
+    for length in (between + 600, between + 512, between + 100, between - 100):
+        write_files(tmp_path, {"0.tar": whole[:length]})
+        assert "cut short" in cli.refusal("put", name, "0.tar")
+    write_files(tmp_path, {"0.tar": whole[:between], "1.tar": whole + whole[:300], "2.tar": b""})
+    assert "truncate -s +1024" in cli.refusal("put", name, "0.tar")
+    assert "follows the tar's end" in cli.refusal("put", name, "1.tar")
+    assert "no bytes" in cli.refusal("put", name, "2.tar")
+    os.truncate(tmp_path / "0.tar", between + 1024)
+    cli.run("put", name, "0.tar")
+    assert stored() == samples_of(whole)[:1]
+
+
+def test_empty_and_padded_shards_load_with_the_rest(cli, name, tmp_path, tar, stored):
+    write_files(tmp_path / "set", {"0.tar": tar(), "1.tgz": gzip.compress(tar("a")) + bytes(5000), "2.tar": tar("b")})
+    assert "no rows" in cli.refusal("put", name, "set/0.tar")
+    assert "0.tar: the tar is empty" in cli.run("put", name, "set", "--format", "webdataset").stderr
+    assert stored() == samples_of(tar(), tar("a"), tar("b"))
+
+
+def test_a_hard_link_has_its_targets_bytes_and_metadata_is_no_sample(cli, name, tmp_path, stored):
+    files = {"a.jpg": b"a", "a.json": b"1", "b.json": b"2", "._a.jpg": b"fork", "__meta__/x.json": b"3"}
+    os.link(write_files(tmp_path / "files", files) / "a.jpg", tmp_path / "files/b.jpg")
+    with tarfile.open(tmp_path / "0.tar", "w") as made:
+        made.add(tmp_path / "files", ".")
+    cli.run("put", name, "0.tar")
+    assert stored() == [("a", b"a", "1"), ("b", b"a", "2")]
+
+
+def test_skip_existing_adds_another_shard_with_the_same_name_and_keys(cli, client, name, tmp_path, tar, stored):
+    days = {f"{day}/0.tar": tar("a", "b", seed=day) for day in ("mon", "tue", "wed")}
+    write_files(tmp_path / "days", days)
+    sources = [["days/mon/0.tar"], ["days/tue/0.tar"], ["days/tue/0.tar"], ["days", "--format", "webdataset"]]
+    assert [cli.json("put", name, *source, "--skip-existing")["added"] for source in sources] == [2, 2, 0, 2]
+    assert stored() == samples_of(*days.values())
+    assert client.scan(name)["shard"].to_pylist()[::2] == ["0.tar", "tue/0.tar", "wed/0.tar"]
+
+    write_files(tmp_path, {"thu/0.tar": tar("a", seed="mon") + tar("b", seed="thu")})
+    assert "--prefix" in cli.refusal("put", name, "thu/0.tar", "--skip-existing")
+    assert cli.json("put", name, "thu/0.tar", "--skip-existing", "--on", "key,shard")["skipped"] == 1
+
+
+def test_a_folder_that_was_put_alone_is_known_among_others(cli, client, name, tmp_path):
+    write_files(tmp_path / "days/b", {"1.jpg": b"b1", "2.jpg": b"b2", "LICENSE": b"same"})
+    cli.run("put", name, "days/b")
+    write_files(tmp_path / "days/a", {"1.jpg": b"a1", "2.jpg": b"a2", "LICENSE": b"same"})
+    assert [cli.json("put", name, *sources)["added"] for sources in (["days/a", "days/b"], ["days"])] == [3, 0]
+    write_files(tmp_path / "days/b", {"2.jpg": b"new"})
+    assert cli.json("put", name, "days", "--update")["updated"] == 1
+    rows = dict(zip(client.scan(name)["path"].to_pylist(), client.payloads(name, "blob"), strict=True))
+    assert rows == {path.removeprefix("b/"): content for path, content in read_files(tmp_path / "days").items()}
+
+
+def test_members_come_back_under_their_names(cli, name, tmp_path):
+    members = {"a.depth_map.png": b"1", "a.seg.left.png": b"2", "a.key": b"3"}
+    cli.run("put", name, write_tar(tmp_path / "0.tar", members))
+    added = {"a.right_eye.png": b"4"}
+    cli.run("put", name, write_tar(tmp_path / "0.tar", members | added), "--update")
+    cli.run("get", name, "out")
+    assert read_files(tmp_path / "out") == members | added
+    assert "share the column" in cli.refusal("put", name, write_tar(tmp_path / "1.tar", {"b.depth.map.png": b""}))
+
+
+def test_nameless_blobs_get_their_extensions(cli, client, name, tmp_path):
+    array = io.BytesIO()
+    np.save(array, np.zeros(3))
+    ogg = b"OggS\0\2" + bytes(20) + b"\1\x13"
+    blobs = {
+        "tiff": picture(1, "TIFF"),
+        "avif": picture(1, "AVIF"),
+        "jp2": picture(1, "JPEG2000"),
+        "pdf": picture(1, "PDF"),
+        "npy": array.getvalue(),
+        "mp3": b"ID3\4\0\0\0\0\0\0\xff\xfb\x90\0" + bytes(400),
+        "flac": b"fLaC\0\0\0\x22" + bytes(34),
+        "ogg": ogg + b"\1vorbis" + bytes(20),
+        "opus": ogg + b"OpusHead" + bytes(20),
+        "mov": b"\0\0\0\x14ftypqt  " + bytes(20),
+        "m4a": b"\0\0\0\x1cftypM4A " + bytes(20),
+        "heic": b"\0\0\0\x18ftypheic" + bytes(20),
+        "mkv": b"\x1a\x45\xdf\xa3\xa3\x42\x82\x88matroska" + bytes(20),
+        "bin": bytes(range(7)),
+    }
+    client.put(name, blob_table(list(blobs.values())))
+    cli.run("get", name, "out")
+    assert read_files(tmp_path / "out") == {f"{i}.{suffix}": blob for i, (suffix, blob) in enumerate(blobs.items())}
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        {"n01/boxes.txt": "n01", "n01/images/a.jpg": "n01", "n02/images/b.jpg": "n02"},
+        {"n01/images/a.jpg": "n01", "n01/masks/a.png": "n01"},
+        {"n01/scans/a.jpg": "n01", "n02/scans/b.jpg": "n02"},
+        {"test/cat/a.jpg": "cat", "train/cat/b.jpg": "cat"},
+        {"photos/a.jpg": "photos", "videos/b.mp4": "videos"},
+    ],
+)
+def test_a_label_is_the_folder_of_the_class(cli, client, name, tmp_path, labels):
+    cli.run("put", name, write_files(tmp_path / "set", dict.fromkeys(labels, b"x")), "--label-from-dir")
+    assert client.scan(name)["label"].to_pylist() == list(labels.values())
+
+
+def test_a_label_that_says_nothing_is_refused(cli, client, name, tmp_path):
+    write_files(tmp_path, {"n01/images/a.jpg": b"a"})
+    assert "--label-depth 2" in cli.refusal("put", name, "n01", "--label-from-dir")
+    cli.run("put", name, "n01", "--label-from-dir", "--label-depth", "2")
+    assert client.scan(name)["label"].to_pylist() == ["n01"]
