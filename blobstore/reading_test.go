@@ -265,7 +265,7 @@ func randomReads(tb testing.TB, blobs, perGroup int, size int64) func() {
 				group[i].Object, group[i].Offset = objects[random.IntN(len(objects))], random.Int64N(256)*size
 			}
 		}
-		account := r.budget.NewAccount(t.Context())
+		account := r.budget.NewAccount(tb.Context())
 		reading := r.Submit(tb.Context(), account, groups, blobstore.ReadOptions{})
 		for range groups {
 			delivery, err := reading.Next()

@@ -42,7 +42,7 @@ func (r *rig) add(t testing.TB, store *blobstore.Store, key string, size int) bl
 
 // read reads groups to the end, and compares each with a plain read.
 func (r *rig) read(ctx context.Context, groups [][]blobstore.Extent, options blobstore.ReadOptions) error {
-	account := r.budget.NewAccount(t.Context())
+	account := r.budget.NewAccount(ctx)
 	defer account.Close()
 	reading := r.Submit(ctx, account, groups, options)
 	defer reading.Close()
