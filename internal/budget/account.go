@@ -3,6 +3,9 @@ package budget
 import (
 	"context"
 	"errors"
+	"time"
+
+	"github.com/lance-flight/lance-flight/internal/fair"
 )
 
 var errAccountClosed = errors.New("the call's memory account is closed")
@@ -12,15 +15,19 @@ var errAccountClosed = errors.New("the call's memory account is closed")
 // while it waits in another.
 type Account struct {
 	budget *Budget
+	caller fair.Caller
 
 	// Guarded by the budget's lock.
 	main, reserve int64
-	waiting       int
+	peak          int64 // of main
+	waiters       []*waiter
 	closed        bool
 }
 
 // NewAccount returns an empty account for the call that ctx belongs to. The caller must close it.
-func (b *Budget) NewAccount(context.Context) *Account { return &Account{budget: b} }
+func (b *Budget) NewAccount(ctx context.Context) *Account {
+	return &Account{budget: b, caller: fair.CallerOf(ctx)}
+}
 
 // Acquire waits until the account may hold n more bytes.
 func (a *Account) Acquire(ctx context.Context, n int64) error {
@@ -33,28 +40,27 @@ func (a *Account) Acquire(ctx context.Context, n int64) error {
 		b.mu.Unlock()
 		return errAccountClosed
 	}
-	switch {
-	case len(b.queue) == 0 && b.fits(n):
+	if b.ledger.Idle() && b.fits(n) && !b.needsLead(a, n) {
 		b.chargeMain(a, n)
-	case b.fitsReserve(a, n):
-		b.chargeReserve(a, n)
-	default:
-		w := &waiter{account: a, bytes: n, done: make(chan error, 1)}
-		b.enqueue(w)
 		b.mu.Unlock()
-		return b.wait(ctx, w)
+		return nil
 	}
+	w := &waiter{account: a, bytes: n, since: time.Now(), done: make(chan error, 1)}
+	b.enqueue(w)
+	b.grant()
 	b.mu.Unlock()
-	return nil
+	return b.wait(ctx, w)
 }
 
-// TryAcquire takes n bytes for work that can do without them, such as reading
-// ahead. It succeeds only while nobody waits and half the budget stays free.
+// TryAcquire takes n bytes for work that can do without them, such as reading ahead. It succeeds while nobody waits
+// and half the budget stays free, and for a small account of a caller that others crowd out.
 func (a *Account) TryAcquire(n int64) bool {
 	b := a.budget
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if a.closed || len(b.queue) > 0 || n > b.limit/2-b.mainUsed {
+	plentiful := b.ledger.Idle() && n <= b.limit/2-b.ledger.Used()
+	owed := n <= b.limit/smallShare-a.main && b.ledger.Owes(a.caller, n)
+	if a.closed || !plentiful && !owed {
 		return false
 	}
 	b.chargeMain(a, max(n, 0))
@@ -75,10 +81,10 @@ func (a *Account) Close() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	a.closed = true
-	for i := len(b.queue) - 1; i >= 0 && a.waiting > 0; i-- {
-		if b.queue[i].account == a {
-			b.dequeue(i).done <- errAccountClosed
-		}
+	for len(a.waiters) > 0 {
+		w := a.waiters[0]
+		b.dequeue(w)
+		w.done <- errAccountClosed
 	}
 	b.release(a, a.main+a.reserve)
 }

@@ -1,4 +1,12 @@
 // Package budget bounds the payload bytes in memory, with an account for each call and a pool of buffers.
+//
+// Calls ask for more while they hold some, so they could all end up waiting with a part of what they need. One rule
+// prevents that: once half the budget is in use, only one account at a time, the leader, grows past a small size. The
+// rest of the budget is its room to finish, and it never waits for accounts that wait themselves: if they hold what it
+// lacks, it overdraws. It leads for as long as it grows, so a call whose client has stopped holds up nobody.
+//
+// Otherwise a caller's requests are served in order, and callers share the budget as package fair says. A reserve
+// serves small requests at once, whoever waits and however long others hold what they have.
 package budget
 
 import (
@@ -9,30 +17,11 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/lance-flight/lance-flight/internal/fair"
 )
 
-const (
-	// The reserve is 1/reserveShare of the budget, and an account may hold up to
-	// 1/reserveBite of what is left of it. So callers of one size never use it up,
-	// and a smaller one always gets past them.
-	reserveShare = 8
-	reserveBite  = 8
-
-	// Calls that hold up to 1/slowShare between them are not waited for by a request
-	// that cannot be met in the ordinary way: they may be stalled for long.
-	slowShare = 4
-
-	drainBytesPerSecond = 64 << 20
-	maxDrainWait        = 3 * time.Second
-)
-
-// Budget is the server's one bound on payload bytes in memory. Calls draw on it
-// through accounts, and wait in the order they asked.
-//
-// It cannot deadlock. A request for more than there is goes through once little
-// else is held. When nearly all is held by accounts that wait for more, one of
-// them may overdraw until the budget is met again. A reserve serves small requests at
-// once, whoever waits and however long others hold what they have.
+// Budget is the server's one bound on payload bytes in memory. Calls draw on it through accounts.
 type Budget struct {
 	limit   int64
 	main    int64 // limit, less the reserve
@@ -40,12 +29,14 @@ type Budget struct {
 	pool    bufferPool
 
 	mu          sync.Mutex
-	mainUsed    int64
+	ledger      *fair.Ledger[*waiter] // of main
 	reserveUsed int64
-	queue       []*waiter
-	stuckBytes  int64       // the part of mainUsed whose accounts are in the queue
-	debtor      *Account    // the one account that may overdraw
-	overdraft   *time.Timer // runs while stuckWaiter finds one
+	stuckBytes  int64 // the part of main whose accounts wait
+	leader      *Account
+	leadEnds    time.Time   // unless the leader grows again
+	debtor      *Account    // the one account that has overdrawn, until the budget is met again
+	alarm       *time.Timer // grants what waits only for time to pass
+	alarmAt     time.Time
 
 	waits, waitSeconds prometheus.Counter
 }
@@ -53,6 +44,7 @@ type Budget struct {
 type waiter struct {
 	account *Account
 	bytes   int64
+	since   time.Time
 	done    chan error
 }
 
@@ -62,6 +54,7 @@ func New(limit int64, registerer prometheus.Registerer) *Budget {
 	limit = max(limit, 1)
 	metrics := promauto.With(registerer)
 	b := &Budget{limit: limit, main: limit - limit/reserveShare, reserve: limit / reserveShare}
+	b.ledger = fair.NewLedger[*waiter](b.main)
 	b.waits = metrics.NewCounter(prometheus.CounterOpts{
 		Name: "lance_flight_budget_waits_total", Help: "Times that a call waited for memory.",
 	})
@@ -88,24 +81,16 @@ func (b *Budget) Unreserved() int64 { return b.main }
 func (b *Budget) Used() int64 {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.mainUsed + b.reserveUsed
-}
-
-// fits admits a request for more than there is when little is held.
-func (b *Budget) fits(n int64) bool {
-	return min(n, b.main-b.main/slowShare) <= b.main-b.mainUsed
-}
-
-func (b *Budget) fitsReserve(a *Account, n int64) bool {
-	return n <= (b.reserve-b.reserveUsed)/reserveBite-a.main-a.reserve
+	return b.ledger.Used() + b.reserveUsed
 }
 
 func (b *Budget) chargeMain(a *Account, n int64) {
 	a.main += n
-	b.mainUsed += n
-	if a.waiting > 0 {
+	b.ledger.Charge(a.caller, n)
+	if len(a.waiters) > 0 {
 		b.stuckBytes += n
 	}
+	a.peak = max(a.peak, a.main)
 }
 
 func (b *Budget) chargeReserve(a *Account, n int64) {
@@ -117,34 +102,43 @@ func (b *Budget) release(a *Account, n int64) {
 	fromReserve := min(max(n, 0), a.reserve)
 	b.chargeReserve(a, -fromReserve)
 	b.chargeMain(a, -min(max(n, 0)-fromReserve, a.main))
-	if b.mainUsed <= b.main || b.debtor != nil && b.debtor.main == 0 {
+	if a == b.leader && a.main == 0 {
+		b.leader = nil
+	}
+	if b.ledger.Used() <= b.main || a == b.debtor && a.main == 0 {
 		b.debtor = nil
 	}
 	b.grant()
 }
 
 func (b *Budget) enqueue(w *waiter) {
-	w.account.waiting++
-	if w.account.waiting == 1 {
-		b.stuckBytes += w.account.main
+	a := w.account
+	if len(a.waiters) == 0 {
+		b.stuckBytes += a.main
 	}
-	b.queue = append(b.queue, w)
-	b.grant()
+	a.waiters = append(a.waiters, w)
+	b.ledger.Enqueue(a.caller, w)
 }
 
-func (b *Budget) dequeue(i int) *waiter {
-	w := b.queue[i]
-	b.queue = slices.Delete(b.queue, i, i+1)
-	w.account.waiting--
-	if w.account.waiting == 0 {
-		b.stuckBytes -= w.account.main
+// dequeue reports whether the request was still waiting.
+func (b *Budget) dequeue(w *waiter) bool {
+	a := w.account
+	if !b.ledger.Dequeue(a.caller, w) {
+		return false
 	}
-	return w
+	a.waiters = slices.DeleteFunc(a.waiters, func(other *waiter) bool { return other == w })
+	if len(a.waiters) == 0 {
+		b.stuckBytes -= a.main
+	}
+	return true
 }
 
 func (b *Budget) wait(ctx context.Context, w *waiter) error {
+	if len(w.done) > 0 {
+		return <-w.done
+	}
 	b.waits.Inc()
-	defer func(start time.Time) { b.waitSeconds.Add(time.Since(start).Seconds()) }(time.Now())
+	defer func() { b.waitSeconds.Add(time.Since(w.since).Seconds()) }()
 	select {
 	case err := <-w.done:
 		return err
@@ -152,71 +146,10 @@ func (b *Budget) wait(ctx context.Context, w *waiter) error {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if i := slices.Index(b.queue, w); i >= 0 {
-		b.dequeue(i)
+	if b.dequeue(w) {
 		b.grant()
 	} else if <-w.done == nil {
 		b.release(w.account, w.bytes)
 	}
 	return ctx.Err()
-}
-
-// grant serves the waiters that can be served now.
-func (b *Budget) grant() {
-	for i := 0; i < len(b.queue); {
-		switch w := b.queue[i]; {
-		case i == 0 && b.fits(w.bytes):
-			b.chargeMain(w.account, w.bytes)
-		case b.fitsReserve(w.account, w.bytes):
-			b.chargeReserve(w.account, w.bytes)
-		default:
-			i++
-			continue
-		}
-		b.dequeue(i).done <- nil
-	}
-	if stuck := b.stuckWaiter(); stuck < 0 && b.overdraft != nil {
-		b.overdraft.Stop()
-		b.overdraft = nil
-	} else if stuck >= 0 && b.overdraft == nil {
-		b.overdraft = time.AfterFunc(b.overdraftDelay(b.queue[stuck]), b.overdraw)
-	}
-}
-
-// stuckWaiter returns the place in the queue of the request to let through if
-// those who are not waiting hold little, and otherwise -1. It keeps to one account,
-// so that the budget is passed by no more than one call's need.
-func (b *Budget) stuckWaiter() int {
-	if b.mainUsed-b.stuckBytes > b.main/slowShare {
-		return -1
-	}
-	return slices.IndexFunc(b.queue, func(w *waiter) bool {
-		return w.account == b.debtor || b.debtor == nil && w.account.main > 0
-	})
-}
-
-// overdraftDelay lets a slight overdraft through at once. Before a large one, what
-// the waiters hold gets time to reach their clients.
-func (b *Budget) overdraftDelay(w *waiter) time.Duration {
-	if w.bytes <= b.limit-b.mainUsed {
-		return 0
-	}
-	var held int64
-	for _, other := range b.queue {
-		held = max(held, other.account.main)
-	}
-	return time.Duration(min(float64(held)/drainBytesPerSecond, maxDrainWait.Seconds()) * float64(time.Second))
-}
-
-func (b *Budget) overdraw() {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.overdraft = nil
-	if i := b.stuckWaiter(); i >= 0 {
-		w := b.dequeue(i)
-		b.debtor = w.account
-		b.chargeMain(w.account, w.bytes)
-		w.done <- nil
-	}
-	b.grant()
 }
