@@ -101,7 +101,12 @@ func (t *groupTable) load(ctx context.Context, account *budget.Account) error {
 	if dataset, ok := t.from.table.(*datasetTable); ok && t.from.where == nil && t.grouping.OnlyCountsRows() {
 		return add(array.NewRecordBatch(noColumns, nil, int64(dataset.Rows())))
 	}
-	return t.from.table.read(ctx, t.from.plan(t.grouping.Columns()), account, add)
+	if err := t.from.table.read(ctx, t.from.plan(t.grouping.Columns()), account, add); err != nil {
+		return err
+	}
+	// The lists of all groups and of those that pass HAVING take the place of the hash table.
+	account.Release(paid - t.groups.Finish() - 2*addressBytes*int64(t.groups.Len()))
+	return nil
 }
 
 func (t *groupTable) read(ctx context.Context, plan *ticket.Plan, account *budget.Account, emit emitBatch) (err error) {

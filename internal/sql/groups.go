@@ -29,6 +29,7 @@ var errTooManyGroups = wire.Errorf(wire.TooLarge, "GROUP BY or DISTINCT makes mo
 type Groups struct {
 	*Grouping
 	hold         func(bytes int64) error
+	count        int
 	numbers      map[string]int32
 	accumulators []accumulator
 	// seen has the groups and values that each DISTINCT aggregate has met.
@@ -40,7 +41,7 @@ type Groups struct {
 func (g *Grouping) Start(hold func(bytes int64) error) *Groups {
 	groups := &Groups{Grouping: g, hold: hold, numbers: map[string]int32{}, seen: map[string]struct{}{}}
 	if g.keys == 0 {
-		groups.numbers[""] = 0
+		groups.count = 1
 	}
 	for _, m := range g.measures {
 		started := m.start()
@@ -51,7 +52,17 @@ func (g *Grouping) Start(hold func(bytes int64) error) *Groups {
 }
 
 // Len is the number of groups.
-func (g *Groups) Len() int { return len(g.numbers) }
+func (g *Groups) Len() int { return g.count }
+
+// Finish drops what only Add needs, and returns how many bytes the groups still take.
+func (g *Groups) Finish() (held int64) {
+	g.numbers = nil
+	g.seen = nil
+	for _, values := range g.accumulators {
+		held += values.bytes()
+	}
+	return held
+}
 
 // Add takes in a batch that holds the fields of Columns.
 func (g *Groups) Add(ctx context.Context, batch arrow.RecordBatch) error {
@@ -149,6 +160,7 @@ func (g *Groups) assign(keys []arrow.Array, rows int) ([]int32, error) {
 				return nil, errTooManyGroups
 			}
 			number = int32(g.Len())
+			g.count++
 			g.numbers[string(key)] = number
 			g.entryBytes += int64(len(key)) + entryOverhead
 		}
