@@ -55,6 +55,7 @@ def measure(program: Path | None = None) -> list[Growth]:
             _readers(server),
             _search(server.client),
             *_charts(server.root, program),
+            _sorts(server.root, program),
         ]
 
 
@@ -169,3 +170,18 @@ def _charts(root: Any, program: Path | None) -> Iterator[Growth]:
         grouping.title += f"; peak memory {peak_resident_bytes(small) >> 20} and {peak_resident_bytes(large) >> 20} MiB"
         yield grouping
         yield _compare("A sample of 1,000 of 1M rows, and of 10M", sample, *sizes, times=15)
+
+
+def _sorts(root: Any, program: Path | None) -> Growth:
+    keys = random.sample(range(MILLION), MILLION)
+    root.write("shuffled", pa.table({"key": keys}))
+    with Server(root, "--memory-limit", "512MiB", program=program) as server, ThreadPoolExecutor(10) as threads:
+
+        def sort(_: int) -> None:
+            result = server.connect().get(op="sql", query="SELECT key FROM shuffled ORDER BY key LIMIT 1 OFFSET 999999")
+            assert result.read_all()["key"].to_pylist() == [MILLION - 1]
+
+        def together(sorts: int) -> float:
+            return _timed(lambda: list(threads.map(sort, range(sorts))))
+
+        return _compare("One sort of 1M rows in 512 MiB, and ten at once, which do not fit", together, 1, 10, times=3)

@@ -52,15 +52,17 @@ func (t *transfer) readShared(ctx context.Context, object Object, spans []Span) 
 func (t *transfer) readOnce(
 	ctx context.Context, object Object, spans []Span, share bool,
 ) (end int64, again bool, err error) {
+	start, end := spans[0].Offset, spans[len(spans)-1].End()
+	// The slot comes first, so that nobody follows a read that waits behind another caller's.
+	if err := object.Store.readSlots.Acquire(ctx); err != nil {
+		return start, false, err
+	}
 	table := &t.reading.scheduler.pending
 	own, followers := table.join(t.reading, object, spans, share)
 	defer table.detach(followers)
-	start, end := spans[0].Offset, spans[len(spans)-1].End()
-	if own != nil {
-		t.issue(ctx, object, own)
-		if own.err != nil {
-			end, err = own.end, own.err
-		}
+	t.issue(ctx, object, own)
+	if own != nil && own.err != nil {
+		end, err = own.end, own.err
 	}
 	for _, f := range followers {
 		if f.Offset >= end {
@@ -83,16 +85,13 @@ func (t *transfer) readOnce(
 	return end, false, err
 }
 
-// issue makes a pending read's request. It completes the read even if the driver panics.
+// issue makes the request of a pending read, if there is one. It completes the read, and gives back its slot, even if
+// the driver panics.
 func (t *transfer) issue(ctx context.Context, object Object, read *pendingRead) {
-	defer t.reading.scheduler.pending.complete(object, read)
-	slots := object.Store.readSlots
-	select {
-	case slots <- struct{}{}:
-		defer func() { <-slots }()
+	defer object.Store.readSlots.Release(ctx)
+	if read != nil {
+		defer t.reading.scheduler.pending.complete(object, read)
 		read.end, read.err = t.readThrough(ctx, object, read.spans)
-	case <-ctx.Done():
-		read.err = ctx.Err()
 	}
 }
 

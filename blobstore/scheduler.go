@@ -11,7 +11,7 @@ import (
 	"github.com/lance-flight/lance-flight/internal/budget"
 )
 
-// maxRequests bounds the reads in progress on one bucket, over all callers.
+// maxRequests bounds the reads in progress on one bucket. Callers share them fairly.
 const maxRequests = 512
 
 // checkedReadBytes is the size from which ReadExtents asks whether an object holds

@@ -8,6 +8,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/lance-flight/lance-flight/internal/fair"
 	"github.com/lance-flight/lance-flight/internal/location"
 	"github.com/lance-flight/lance-flight/wire"
 )
@@ -27,7 +28,7 @@ type Store struct {
 	driver    Driver
 	traits    Traits
 	profile   Profile
-	readSlots chan struct{} // one for each shared read in progress
+	readSlots *fair.Semaphore // one for each shared read in progress
 
 	requests    *prometheus.CounterVec
 	rangedReads prometheus.Counter // one of requests, which is too frequent to look up
@@ -64,7 +65,7 @@ type Opener = func(ctx context.Context, url string) (*Store, error)
 func New(driver Driver) *Store {
 	s := &Store{driver: driver, traits: driver.Traits()}
 	s.profile = profileOf(s.traits)
-	s.readSlots = make(chan struct{}, s.profile.sharedReads)
+	s.readSlots = fair.NewSemaphore(s.profile.sharedReads)
 	s.requests = prometheus.NewCounterVec(prometheus.CounterOpts{
 		Name: "lance_flight_store_requests_total", Help: "Requests to the root store, not counting retries.",
 	}, []string{"operation"})

@@ -8,7 +8,6 @@ import (
 	"regexp"
 	"runtime/debug"
 	"strconv"
-	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
@@ -18,6 +17,7 @@ import (
 
 	"github.com/lance-flight/lance-flight/internal/auth"
 	"github.com/lance-flight/lance-flight/internal/budget"
+	"github.com/lance-flight/lance-flight/internal/fair"
 	"github.com/lance-flight/lance-flight/wire"
 )
 
@@ -85,10 +85,11 @@ func (c *call) serve(handler func() error) (err error) {
 		if err := c.authenticate(c.authorization()); err != nil {
 			return err
 		}
-		if err := admit(&c.server.calls, wire.MaxConcurrentCalls, "calls"); err != nil {
-			return err
+		c.ctx = fair.WithCaller(c.ctx, fair.Token(c.caller.TokenName()))
+		if !c.server.calls.TryAcquire(c.ctx) {
+			return errAtLimit(wire.MaxConcurrentCalls, "calls")
 		}
-		defer c.server.calls.Add(-1)
+		defer c.server.calls.Release(c.ctx)
 	}
 	c.server.metrics.running.Inc()
 	defer c.server.metrics.running.Dec()
@@ -107,13 +108,8 @@ func (c *call) containPanic(err *error) {
 	}
 }
 
-// admit counts one more running call, which the caller counts off again unless there is an error.
-func admit(running *atomic.Int64, limit int64, what string) error {
-	if running.Add(1) > limit {
-		running.Add(-1)
-		return wire.Errorf(wire.Busy, "the server is at its limit of %d concurrent %s; try again shortly", limit, what)
-	}
-	return nil
+func errAtLimit(limit int, what string) error {
+	return wire.Errorf(wire.Busy, "the server is at its limit of %d concurrent %s; try again shortly", limit, what)
 }
 
 func (c *call) header(name string) string {

@@ -11,6 +11,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/flight"
 	flightpb "github.com/apache/arrow-go/v18/arrow/flight/gen/flight"
 	"github.com/apache/arrow-go/v18/arrow/memory"
+	dto "github.com/prometheus/client_model/go"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 	"google.golang.org/grpc"
@@ -81,7 +82,11 @@ func (f fixture) eventually(condition func() bool) {
 
 func (f fixture) awaitIdle() {
 	f.t.Helper()
-	f.eventually(func() bool { return f.calls.Load() == 0 && f.puts.Load() == 0 && f.config.Budget.Used() == 0 })
+	f.eventually(func() bool {
+		var running dto.Metric
+		require.NoError(f.t, f.metrics.running.Write(&running))
+		return running.GetGauge().GetValue() == 0 && f.config.Budget.Used() == 0
+	})
 }
 
 func requireStatus(t *testing.T, err error, code codes.Code, pattern string) {

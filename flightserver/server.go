@@ -27,6 +27,7 @@ import (
 	"github.com/lance-flight/lance-flight/internal/auth"
 	"github.com/lance-flight/lance-flight/internal/budget"
 	"github.com/lance-flight/lance-flight/internal/cache"
+	"github.com/lance-flight/lance-flight/internal/fair"
 	"github.com/lance-flight/lance-flight/wire"
 )
 
@@ -56,7 +57,7 @@ type Server struct {
 	grpc    *grpc.Server
 	metrics *metrics
 
-	calls, puts atomic.Int64
+	calls, puts *fair.Semaphore
 	abandoned   abandonedStreams
 	schemas     *cache.Cache[*arrow.Schema, schemaMessage]
 
@@ -78,6 +79,8 @@ func newServer(config Config, service flightpb.FlightServiceServer) *Server {
 	s := &Server{
 		config:        config,
 		metrics:       newMetrics(config.Registerer),
+		calls:         fair.NewSemaphore(wire.MaxConcurrentCalls),
+		puts:          fair.NewSemaphore(wire.MaxConcurrentPuts),
 		abandoned:     abandonedStreams{limit: config.Budget.Limit() / 4},
 		schemas:       cache.New[*arrow.Schema, schemaMessage]("schemas", schemaCacheBytes, config.Registerer),
 		requestPrefix: rand.Text()[:6],

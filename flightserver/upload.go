@@ -37,8 +37,8 @@ type flightData struct {
 
 // openUpload reads a put's first message. The caller closes the upload.
 func (c *call) openUpload() (*upload, error) {
-	if err := admit(&c.server.puts, wire.MaxConcurrentPuts, "puts"); err != nil {
-		return nil, err
+	if !c.server.puts.TryAcquire(c.ctx) {
+		return nil, errAtLimit(wire.MaxConcurrentPuts, "puts")
 	}
 	u := &upload{call: c, account: c.server.config.Budget.NewAccount(c.ctx), descriptor: new(flight.FlightDescriptor)}
 	if err := u.readDescriptor(); err != nil {
@@ -68,7 +68,7 @@ func (u *upload) close() {
 		u.first.body.Release()
 	}
 	u.account.Close()
-	u.call.server.puts.Add(-1)
+	u.call.server.puts.Release(u.call.ctx)
 }
 
 // uploadBatches lets whoever consumes the batches pay from the account that

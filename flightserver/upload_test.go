@@ -22,6 +22,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/lance-flight/lance-flight/internal/budget"
+	"github.com/lance-flight/lance-flight/internal/fair"
 	"github.com/lance-flight/lance-flight/wire"
 )
 
@@ -60,7 +61,7 @@ func (f fixture) beginPut(ctx context.Context, client flightpb.FlightServiceClie
 
 func TestAPutWaitsForBudgetBeforeItsBodyArrives(t *testing.T) {
 	f := start(t, 4*mebibyte, time.Hour, scripted{put: countOnes})
-	hog := f.config.Budget.NewAccount(t.Context())
+	hog := f.config.Budget.NewAccount(fair.WithCaller(t.Context(), fair.Token("")))
 	require.NoError(t, hog.Acquire(t.Context(), 3*mebibyte))
 
 	client, _ := f.dial()
@@ -90,16 +91,27 @@ func TestASilentPutTimesOut(t *testing.T) {
 func TestCallsPastTheLimitAreBusy(t *testing.T) {
 	f := start(t, mebibyte, time.Hour, scripted{put: countOnes, get: sendBudgeted(0, 0)})
 	client, _ := f.dial()
+	ctx := fair.WithCaller(t.Context(), fair.Token(""))
+	fill := func(places *fair.Semaphore, count int) (empty func()) {
+		for range count {
+			require.NoError(t, places.Acquire(ctx))
+		}
+		return func() {
+			for range count {
+				places.Release(ctx)
+			}
+		}
+	}
 
-	f.puts.Add(wire.MaxConcurrentPuts)
+	empty := fill(f.puts, wire.MaxConcurrentPuts)
 	_, err := f.beginPut(t.Context(), client).Recv()
 	requireStatus(t, err, codes.Unavailable, "^BUSY: .* concurrent puts")
 	require.ErrorIs(t, drain(f.get(t.Context(), client)), io.EOF)
-	f.puts.Add(-wire.MaxConcurrentPuts)
+	empty()
 
-	f.calls.Add(wire.MaxConcurrentCalls)
+	empty = fill(f.calls, wire.MaxConcurrentCalls)
 	requireStatus(t, drain(f.get(t.Context(), client)), codes.Unavailable, "^BUSY: .* concurrent calls")
-	f.calls.Add(-wire.MaxConcurrentCalls)
+	empty()
 	f.awaitIdle()
 }
 

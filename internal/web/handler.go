@@ -9,7 +9,6 @@ import (
 	"net/http/pprof"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -18,6 +17,7 @@ import (
 	"github.com/lance-flight/lance-flight/actions"
 	"github.com/lance-flight/lance-flight/internal/auth"
 	"github.com/lance-flight/lance-flight/internal/budget"
+	"github.com/lance-flight/lance-flight/internal/fair"
 	"github.com/lance-flight/lance-flight/internal/links"
 	"github.com/lance-flight/lance-flight/wire"
 )
@@ -69,7 +69,7 @@ type handler struct {
 	routes  []route
 	sites   *sites
 	metrics *metrics
-	running atomic.Int64
+	running *fair.Semaphore
 }
 
 // New returns the handler of the HTTP port. It sets its own read and write deadlines.
@@ -81,6 +81,7 @@ func New(config Config) (http.Handler, error) {
 		return nil, err
 	}
 	h := &handler{Config: config, sites: sites, metrics: newMetrics(config.Registerer)}
+	h.running = fair.NewSemaphore(wire.MaxConcurrentCalls)
 	h.routes = []route{
 		{"link", links.LinkPath + "*", http.MethodGet, linkHolders, h.serveLink},
 		{"read", "/v1/read", http.MethodPost, tokenHolders, h.serveRead},
@@ -159,12 +160,24 @@ func (h *handler) dispatch(x *exchange, route route) (err error) {
 			return err
 		}
 	}
-	if route.touchesStore() {
-		defer h.running.Add(-1)
-		if h.running.Add(1) > wire.MaxConcurrentCalls {
-			return wire.Errorf(wire.Busy, "the server is running %d HTTP requests already", wire.MaxConcurrentCalls)
-		}
+	if !route.touchesStore() {
+		return route.serve(x)
 	}
+	return h.serveInShare(x, route)
+}
+
+// serveInShare runs a request as its caller's work, if the caller may have one more.
+func (h *handler) serveInShare(x *exchange, route route) error {
+	caller := fair.Token(x.caller.TokenName())
+	if route.audience == linkHolders {
+		caller = h.Minter.Caller(x.request.Context(), x.rest)
+	}
+	ctx := fair.WithCaller(x.request.Context(), caller)
+	if !h.running.TryAcquire(ctx) {
+		return wire.Errorf(wire.Busy, "the server is running %d HTTP requests already", wire.MaxConcurrentCalls)
+	}
+	defer h.running.Release(ctx)
+	x.request = x.request.WithContext(ctx)
 	return route.serve(x)
 }
 

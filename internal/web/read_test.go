@@ -20,6 +20,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/lance-flight/lance-flight/internal/budget"
+	"github.com/lance-flight/lance-flight/internal/fair"
 	"github.com/lance-flight/lance-flight/wire"
 )
 
@@ -165,7 +166,9 @@ func TestLargeBodiesArriveWholeAndReturnTheirShare(t *testing.T) {
 func TestAFullServerIsBusyButHealthy(t *testing.T) {
 	built, err := New(Config{})
 	require.NoError(t, err)
-	built.(*handler).running.Store(wire.MaxConcurrentCalls)
+	for range wire.MaxConcurrentCalls {
+		require.True(t, built.(*handler).running.TryAcquire(fair.WithCaller(t.Context(), fair.Token(""))))
+	}
 	for path, status := range map[string]int{"/v1/datasets": http.StatusServiceUnavailable, "/healthz": http.StatusOK} {
 		answer := httptest.NewRecorder()
 		built.ServeHTTP(answer, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "http://localhost"+path, nil))
