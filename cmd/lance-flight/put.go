@@ -62,6 +62,8 @@ func (f *loadFlags) bind(command *cobra.Command) {
 	bindChoice(command, &f.decimal, "decimal", "the decimal mark of a CSV file (default detected)", ".", ",")
 	flags.IntVar(&f.Table.HeaderLine, "header-line", 0,
 		"the `LINE` of a CSV file that names the columns (default detected)")
+	flags.StringSliceVar(&f.Table.ColumnNames, "column-names", nil,
+		"`NAMES` of the columns of a CSV file that has no header, as in id,text")
 	flags.IntVarP(&f.Jobs, "jobs", "j", 4, "how many uploads run at once")
 	flags.Uint64Var(&f.Put.MaxRowsPerFile, "max-rows-per-file", 0, "end a fragment after this many rows")
 	flags.Uint64Var(&f.Put.MaxBytesPerFile, "max-bytes-per-file", 0, "end a fragment after this many bytes")
@@ -80,7 +82,7 @@ func (f *loadFlags) bindSources(command *cobra.Command) {
 	flags.StringSliceVar(&f.Put.PrimaryKey, "primary-key", nil, "`COLUMNS` to make a new dataset's primary key")
 	flags.BoolVar(&f.Put.StableRowIDs, "stable-row-ids", false, "give a new dataset row ids that never change")
 	bindChoice(command, &f.Format, "format", "`FORMAT` of the sources that are files: files, webdataset, csv, "+
-		"jsonl or parquet (default by their names); webdataset also takes the tars in a folder",
+		"jsonl or parquet (default by their names); all but files also take those in a folder",
 		load.Files, load.WebDataset, "csv", "jsonl", "parquet")
 	flags.BoolVar(&f.NoBlobs, "no-blobs", false, "load a manifest as a plain table")
 	f.bind(command)

@@ -36,6 +36,8 @@ type sender struct {
 	bar  *progress.Bar
 	// ahead holds the blobs that were streamed before the rows.
 	ahead map[content]client.Blob
+	// compares says that the batches are not sent, so that a reference to a local file stands for its bytes.
+	compares bool
 	// rows and bytes are what the current attempt has added to the bar.
 	rows, bytes int64
 }
@@ -109,10 +111,9 @@ func (r *fileReader) feed(ctx context.Context, hash hash.Hash, c content) error 
 // streamLargeBlobs runs before the rows' stream opens, which the server would not let stand idle for so long.
 func (s *sender) streamLargeBlobs(ctx context.Context) error {
 	s.ahead = map[content]client.Blob{}
-	fields := s.part.schema.Fields()
 	for row := range eachRow(s.part.runs) {
-		for _, field := range fields {
-			if c := row.content(field.Name); c.uploaded() > streamedBytes {
+		for c := range row.contents(s.part.schema) {
+			if c.uploaded() > streamedBytes {
 				if err := s.stream(ctx, c); err != nil {
 					return err
 				}
@@ -182,18 +183,19 @@ func (s *sender) batch(r run) (arrow.RecordBatch, error) {
 	rows := r.to - r.from
 	columns := make([]arrow.Array, s.part.schema.NumFields())
 	for i, field := range s.part.schema.Fields() {
+		var err error
 		switch column := r.sheet.column(field.Name); {
 		case column == nil:
-			nulls := array.NewBuilder(heap, field.Type)
-			nulls.AppendNulls(rows)
-			columns[i] = nulls.NewArray()
-		case column.values != nil:
-			columns[i] = array.NewSlice(column.values, int64(r.from), int64(r.to))
+			columns[i] = tabular.Nulls(field.Type, rows)
+		case column.values == nil:
+			columns[i], err = s.read(field, column.contents[r.from:r.to])
+		case holds(field, IsBlob):
+			columns[i], err = s.readNested(column, r.from, r.to)
 		default:
-			var err error
-			if columns[i], err = s.read(field, column.contents[r.from:r.to]); err != nil {
-				return nil, err
-			}
+			columns[i] = array.NewSlice(column.values, int64(r.from), int64(r.to))
+		}
+		if err != nil {
+			return nil, err
 		}
 	}
 	s.rows += int64(rows)
@@ -230,6 +232,9 @@ func (s *sender) read(field arrow.Field, contents []content) (arrow.Array, error
 
 // blobOf returns a value whose Data lasts until the next call.
 func (s *sender) blobOf(c content) (client.Blob, error) {
+	if s.compares && c.file != "" {
+		c.uri = ""
+	}
 	blob, streamed := s.ahead[c]
 	switch {
 	case streamed, c.isNull():

@@ -40,7 +40,7 @@ func (p *Plan) digestCells(runs []run, columns []string, visit func(*sourceRow, 
 	if err != nil {
 		return err
 	}
-	reader := sender{plan: p, part: &part{schema: arrow.NewSchema(sent, nil), runs: runs}}
+	reader := sender{plan: p, part: &part{schema: arrow.NewSchema(sent, nil), runs: runs}, compares: true}
 	defer reader.closeFile()
 	for r := range reader.part.batchRuns() {
 		batch, err := reader.batch(r)
@@ -65,7 +65,7 @@ func (p *Plan) digestCells(runs []run, columns []string, visit func(*sourceRow, 
 	return nil
 }
 
-// hashBlobs gives the blobs that a Parquet file holds as a scan for their hashes does.
+// hashBlobs gives the blobs that are among the cells as a scan for their hashes does.
 func hashBlobs(blobs *convert.Column, start, end int) (arrow.ArrayData, error) {
 	hashes := array.NewStringBuilder(heap)
 	for i := start; i < end; i++ {
@@ -73,8 +73,8 @@ func hashBlobs(blobs *convert.Column, start, end int) (arrow.ArrayData, error) {
 		case blobs.IsNull(i):
 			hashes.AppendNull()
 		case len(blobs.BlobAt(i).URI) > 0:
-			return nil, errors.New("URIs in a struct cannot be compared with the dataset's blobs; " +
-				"list them as text, or add all rows with --upload NAME")
+			return nil, errors.New("URIs in a list or a struct cannot be compared with the dataset's blobs; " +
+				"add all rows with --upload NAME, or replace all with --mode overwrite")
 		default:
 			hashes.Append(fmt.Sprintf("%x", sha256.Sum256(blobs.BlobAt(i).Data)))
 		}

@@ -4,56 +4,53 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/lance-flight/lance-flight/client"
 	"github.com/lance-flight/lance-flight/cmd/lance-flight/internal/tabular"
 	"github.com/lance-flight/lance-flight/wire"
 )
 
-// manifest is a table in which some columns say where blobs are.
+// manifest is a table in which some columns hold files, or say where they are.
 type manifest struct {
 	*tabular.Table
-	source string
-	files  *locator
+	plan *Plan
+	// roots holds the folder that was given, for each shard that was found in one.
+	roots map[string]string
+	// pathColumn lists the files of blobColumn, and stays beside it.
+	pathColumn, blobColumn string
+	// listed holds the columns of paths, or of lists of them, that turn into blobs. It says whether their names stay.
+	listed   map[string]bool
+	embedded payloadFile
 }
 
-// readManifests keeps the columns of each manifest, and adds the blobs that it lists.
+// readManifests reads the sources as one table. It keeps their columns, and adds the blobs that they list.
 func (p *Plan) readManifests(ctx context.Context, sources []string) error {
-	options := p.tableOptions()
-	manifests := make([]manifest, len(sources))
-	read := func(i int) error {
-		options.Format = tabular.Format(p.options.Format)
-		if options.Format == "" {
-			options.Format = tabular.FormatOf(sources[i])
-		}
-		table, err := tabular.Read(sources[i], options)
-		if err != nil {
-			return fmt.Errorf("%s: %w", sources[i], err)
-		}
-		manifests[i] = manifest{Table: table, source: sources[i], files: newLocator(sources[i], p.options.RelativeTo)}
-		return ctx.Err()
+	if len(sources) == 0 {
+		return nil
 	}
-	for i := range sources {
-		if err := read(i); err != nil {
-			return err
-		}
+	m := manifest{plan: p, roots: map[string]string{}, listed: map[string]bool{}}
+	files, err := m.filesOf(ctx, sources)
+	if err != nil {
+		return err
 	}
-	wider := widerTypes(manifests)
-	maps.Copy(options.Types, wider)
-	for i := range manifests {
-		if len(wider) > 0 && sources[i] != "-" {
-			if err := read(i); err != nil {
-				return err
-			}
-		}
-		if err := p.addManifest(ctx, manifests[i]); err != nil {
-			return fmt.Errorf("%s: %w", sources[i], err)
+	if m.Table, err = tabular.Open(ctx, files, p.tableOptions()); err != nil {
+		return err
+	}
+	defer m.Close()
+	defer m.embedded.close()
+	p.Notes = append(p.Notes, m.Notes...)
+	if len(m.Shards) == 0 {
+		return fmt.Errorf("%s: there are no rows, only the columns %q", sources[0], namesOf(m.Schema.Fields()))
+	}
+	if err := m.chooseColumns(ctx); err != nil {
+		return err
+	}
+	for _, shard := range m.Shards {
+		if err := m.addShard(ctx, shard); err != nil {
+			return fmt.Errorf("%s: %w", shard.Path, err)
 		}
 	}
 	p.markRepeats()
@@ -63,189 +60,192 @@ func (p *Plan) readManifests(ctx context.Context, sources []string) error {
 // tableOptions has values read as the dataset's types, and paths as text.
 func (p *Plan) tableOptions() tabular.Options {
 	options := p.options.Table
-	options.Types = map[string]arrow.DataType{}
-	texts := append([]string{p.options.PathColumn}, p.options.Put.BlobColumns...)
-	if p.target != nil {
-		for _, field := range p.target.Fields() {
-			options.Types[field.Name] = field.Type
-			if IsBlob(field) {
-				texts = append(texts, field.Name)
-			}
+	options.Format = p.tableFormat()
+	options.LikelyNames = pathColumnNames
+	options.Known = map[string]arrow.DataType{}
+	options.Paths = slices.Clone(p.options.Put.BlobColumns)
+	if p.options.PathColumn != "" {
+		options.Paths = append(options.Paths, p.options.PathColumn)
+	}
+	if p.target == nil {
+		return options
+	}
+	for _, field := range p.target.Fields() {
+		options.Known[field.Name] = asPaths(field)
+		if holds(field, IsBlob) {
+			options.Paths = append(options.Paths, field.Name)
 		}
 	}
-	if p.options.Put.Mode.Rule().Keyed && p.target != nil {
+	if p.options.Put.Mode.Rule().Keyed {
 		options.Replaced = append(namesOf(p.target.Fields()), p.options.PathColumn)
 	}
-	maps.Copy(options.Types, p.options.Table.Types)
-	for _, name := range texts {
-		if name != "" {
-			options.Types[name] = arrow.BinaryTypes.String
-		}
-	}
-	options.LikelyNames = pathColumnNames
 	return options
 }
 
-// widerTypes returns a type for each column that was guessed to be one thing in one manifest and another in the next.
-func widerTypes(manifests []manifest) map[string]arrow.DataType {
-	first, wider := map[string]arrow.DataType{}, map[string]arrow.DataType{}
-	numeric := func(kind arrow.DataType) bool { return kind.ID() == arrow.INT64 || kind.ID() == arrow.FLOAT64 }
-	for _, m := range manifests {
-		for _, field := range m.Schema.Fields() {
-			switch earlier, seen := first[field.Name]; {
-			case !seen:
-				first[field.Name] = field.Type
-			case arrow.TypeEqual(earlier, field.Type):
-			case numeric(earlier) && numeric(field.Type):
-				first[field.Name], wider[field.Name] = arrow.PrimitiveTypes.Float64, arrow.PrimitiveTypes.Float64
-			default:
-				first[field.Name], wider[field.Name] = arrow.BinaryTypes.String, arrow.BinaryTypes.String
-			}
-		}
+// tableFormat returns the format of tables that was asked for, or "".
+func (p *Plan) tableFormat() tabular.Format { return tabular.FormatOf("." + p.options.Format) }
+
+// asPaths returns a field's type with text in place of its blobs.
+func asPaths(field arrow.Field) arrow.DataType {
+	if IsBlob(field) {
+		return arrow.BinaryTypes.String
 	}
-	return wider
+	return tabular.MapChildren(field.Type, func(_ int, child arrow.Field) arrow.Field {
+		if holds(child, IsBlob) {
+			child = arrow.Field{Name: child.Name, Type: asPaths(child), Nullable: true}
+		}
+		return child
+	})
 }
 
-func (p *Plan) addManifest(ctx context.Context, m manifest) error {
-	for _, note := range m.Notes {
-		p.note("%s: %s", m.source, note)
+// holds reports whether a field, or one inside it, passes a test.
+func holds(field arrow.Field, test func(arrow.Field) bool) bool {
+	inside := func(child arrow.Field) bool { return holds(child, test) }
+	return test(field) || slices.ContainsFunc(tabular.Children(field.Type), inside)
+}
+
+func isMedia(field arrow.Field) bool { return tabular.IsMedia(field.Type) }
+
+// chooseColumns settles which columns list files.
+func (m *manifest) chooseColumns(ctx context.Context) error {
+	p, hasBlobs := m.plan, false
+	for _, field := range m.Schema.Fields() {
+		stored, _ := p.targetField(field.Name)
+		if !tabular.SameClasses(field, stored) {
+			return fmt.Errorf("%s: column %q has other class names than in %q, so its numbers mean other classes; "+
+				"put it into another dataset", m.Shards[0].Path, field.Name, p.dataset.Name())
+		}
+		if slices.Contains(p.options.Put.BlobColumns, field.Name) {
+			m.listed[field.Name] = false
+		}
+		hasBlobs = hasBlobs || p.wantsBlob(field.Name) || holds(field, IsBlob) || holds(field, isMedia) ||
+			(stored.Type != nil && holds(stored, IsBlob) && !holdsListsOfText(field.Type))
 	}
-	names := namesOf(m.Schema.Fields())
-	for name := range p.options.Table.Types {
-		if !slices.Contains(names, name) {
-			return fmt.Errorf("--types: there is no column %q%s", name, wire.Hint(name, names))
+	m.pathColumn = p.options.PathColumn
+	if m.pathColumn == "" && !p.options.NoBlobs && !p.options.Merging {
+		if err := m.guessColumns(ctx, hasBlobs); err != nil {
+			return err
 		}
 	}
-	if len(m.Batches) == 0 {
-		return fmt.Errorf("there are no rows, only the columns %q", names)
+	if m.pathColumn == "" {
+		return nil
 	}
-	links, err := p.linksOf(m)
+	return m.settlePathColumn()
+}
+
+func (m *manifest) settlePathColumn() (err error) {
+	column := m.pathColumn
+	fields, found := m.Schema.FieldsByName(column)
+	switch {
+	case !found:
+		return fmt.Errorf("%s: --path-column: there is no column %q%s",
+			m.Shards[0].Path, column, wire.Hint(column, namesOf(m.Schema.Fields())))
+	case holdsListsOfText(fields[0].Type):
+		m.listed[column] = true
+		m.pathColumn = ""
+	case !tabular.IsText(fields[0].Type):
+		return fmt.Errorf("%s: --path-column: column %q is %s, not text", m.Shards[0].Path, column, fields[0].Type)
+	case m.plan.wantsBlob(column):
+		m.pathColumn = ""
+	default:
+		m.blobColumn, err = m.plan.blobColumn()
+		if m.blobColumn == column {
+			m.listed[column] = false
+			m.pathColumn = ""
+		}
+	}
+	return err
+}
+
+// guessColumns takes each list that plainly is of files, and unless the table has blobs then, one column of paths.
+func (m *manifest) guessColumns(ctx context.Context, hasBlobs bool) error {
+	p := m.plan
+	verdicts, err := m.judgeColumns(ctx, !hasBlobs)
 	if err != nil {
 		return err
 	}
-	for column := range links {
-		_, usual := p.targetField(column)
-		usual = usual || nameRank(column) < len(pathColumnNames) || p.options.Table.HeaderLine > 0
-		if _, _, err := (&locator{folders: m.files.folders}).find(column); err == nil && !usual {
-			return fmt.Errorf("%q is a file, but the first row must name the columns; "+
-				"add a header, or give its line with --header-line", column)
+	var hasLists bool
+	for _, field := range m.Schema.Fields() {
+		stored, exists := p.targetField(field.Name)
+		_, chosen := m.listed[field.Name]
+		if !chosen && !exists && holdsListsOfText(field.Type) && verdicts[field.Name].isPlain() {
+			m.listed[field.Name] = true
 		}
+		hasLists = hasLists || m.listed[field.Name] || (exists && holds(stored, IsBlob))
 	}
-	for _, batch := range m.Batches {
-		s := &sheet{source: m.source, place: batch.Place, listed: true}
-		for i, field := range m.Schema.Fields() {
-			values := batch.Column(i)
-			// No dataset takes a new column without a type. As in a CSV file, one that is all empty is text.
-			if field.Type.ID() == arrow.NULL && p.Adds(field.Name) {
-				field.Type = arrow.BinaryTypes.String
-				values = array.MakeArrayOfNull(heap, field.Type, values.Len())
-			}
-			if links[field.Name] != field.Name {
-				s.columns = append(s.columns, sheetColumn{field: field, values: values})
-			}
-		}
-		for i, name := range names {
-			blob, linked := links[name]
-			if !linked {
-				continue
-			}
-			contents, err := p.contentsOf(ctx, m, batch, i)
-			if err != nil {
-				return err
-			}
-			column := sheetColumn{field: client.BlobField(blob), contents: contents, named: blob != name}
-			s.columns = append(s.columns, column)
-			if column.named {
-				s.name = name
-				s.key = wire.Key{name}
-			}
-		}
-		p.addSheet(s, int(batch.NumRows()))
+	if hasBlobs {
+		return nil
+	}
+	m.pathColumn, err = m.guessPathColumn(verdicts, hasLists)
+	switch {
+	case !errors.Is(err, errNoPaths):
+	case hasLists, p.options.Put.Mode == wire.Upsert:
+		return nil
+	case m.isParquet() && (p.target == nil || !slices.ContainsFunc(p.target.Fields(), IsBlob)):
+		p.note("no column lists or holds files, so there are no blobs; --blob-columns makes them of bytes or paths")
+		return nil
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", m.Shards[0].Path, err)
 	}
 	return nil
 }
 
-// linksOf maps each column of paths to the blob column that it fills, which takes its place if it has its name.
-func (p *Plan) linksOf(m manifest) (map[string]string, error) {
-	links, hasBlobs := map[string]string{}, false
-	for _, field := range m.Schema.Fields() {
-		hasBlobs = hasBlobs || p.wantsBlob(field.Name) || IsBlob(field)
-		if p.wantsBlob(field.Name) && tabular.IsText(field.Type) {
-			links[field.Name] = field.Name
-		}
+func (m *manifest) isParquet() bool {
+	return m.plan.tableFormat() == tabular.Parquet || tabular.FormatOf(m.Shards[0].Path) == tabular.Parquet
+}
+
+func (m *manifest) locatorOf(shard *tabular.Shard) *locator {
+	return newLocator(shard.Path, m.roots[shard.Path], m.plan.options.RelativeTo)
+}
+
+func (m *manifest) addShard(ctx context.Context, shard *tabular.Shard) error {
+	files := m.locatorOf(shard)
+	if err := m.checkHeader(shard, *files); err != nil {
+		return err
 	}
-	column := p.options.PathColumn
-	if column == "" && (hasBlobs || p.options.NoBlobs || p.options.Merging) {
-		return links, nil
-	}
-	var err error
-	if column == "" {
-		column, err = m.guessPathColumn()
-		if errors.Is(err, errNoPaths) && p.options.Put.Mode == wire.Upsert {
-			return links, nil
-		}
+	for batch, err := range shard.Batches(ctx) {
 		if err != nil {
-			return nil, err
+			return err
 		}
-	}
-	found := m.Schema.FieldIndices(column)
-	if len(found) == 0 {
-		return nil, fmt.Errorf("--path-column: there is no column %q%s",
-			column, wire.Hint(column, namesOf(m.Schema.Fields())))
-	}
-	if kind := m.Schema.Field(found[0]).Type; !tabular.IsText(kind) {
-		return nil, fmt.Errorf("--path-column: column %q is %s, not text", column, kind)
-	}
-	if _, linked := links[column]; !linked {
-		links[column], err = p.blobColumn()
-	}
-	return links, err
-}
-
-// textAt reads a column of text. A null is "".
-func textAt(values arrow.Array, row int) string {
-	if dictionary, ok := values.(*array.Dictionary); ok && values.IsValid(row) {
-		values, row = dictionary.Dictionary(), dictionary.GetValueIndex(row)
-	}
-	if values.IsNull(row) {
-		return ""
-	}
-	return values.ValueStr(row)
-}
-
-func (p *Plan) contentsOf(ctx context.Context, m manifest, batch tabular.Batch, column int) ([]content, error) {
-	contents := make([]content, batch.NumRows())
-	for row := range contents {
-		text := textAt(batch.Column(column), row)
-		uri := strings.TrimSpace(text)
-		serverReads := p.options.Reference || p.options.Put.ExternalBlobMode != ""
-		switch {
-		case uri == "":
-			if !m.files.sawBlank {
-				p.note("%s: %s has no %s, so its blob is null", m.source, batch.Place(row), batch.ColumnName(column))
+		s := &sheet{source: shard.Path, place: batch.Origin.Place, listed: true}
+		for i, field := range shard.Schema.Fields() {
+			l := linker{manifest: m, files: files, sheet: s, column: field.Name}
+			if err := l.addColumn(ctx, field, batch.Column(i)); err != nil {
+				return err
 			}
-			m.files.sawBlank = true
-		case isURI(uri) && (serverReads || !isFileURI(uri)):
-			contents[row] = p.uriContent(m, uri)
-		default:
-			path, info, err := m.files.find(text)
+		}
+		if paths := s.column(m.pathColumn); paths != nil && m.pathColumn != "" {
+			l := linker{manifest: m, files: files, sheet: s, column: m.pathColumn}
+			contents, err := l.contentsOf(paths.values, nil, sameRow)
 			if err != nil {
-				return nil, fmt.Errorf("%s, column %q: %w", batch.Place(row), batch.ColumnName(column), err)
+				return err
 			}
-			contents[row] = p.fileContent(path, info)
+			blobs := sheetColumn{field: client.BlobField(m.blobColumn), contents: contents, named: true}
+			s.columns = append(s.columns, blobs)
+			s.name = m.pathColumn
+			s.key = wire.Key{m.pathColumn}
 		}
+		m.plan.addSheet(s, int(batch.NumRows()))
 	}
-	return contents, ctx.Err()
+	return nil
 }
 
-// uriContent knows the file of a URI too if that is here, so that it can be compared.
-func (p *Plan) uriContent(m manifest, uri string) content {
-	if isFileURI(uri) {
-		if path, info, err := m.files.find(uri); err == nil {
-			return content{uri: uri, file: path, size: info.Size()}
+// checkHeader refuses a column of paths whose name is one of them.
+func (m *manifest) checkHeader(shard *tabular.Shard, files locator) error {
+	options := &m.plan.options.Table
+	for _, column := range namesOf(shard.Schema.Fields()) {
+		_, listed := m.listed[column]
+		usual := !m.plan.Adds(column) || nameRank(column) < len(pathColumnNames)
+		if (!listed && column != m.pathColumn) || usual || options.HeaderLine > 0 || len(options.ColumnNames) > 0 {
+			continue
+		}
+		if _, _, err := files.find(column); err == nil {
+			return fmt.Errorf("%q is a file, but the first row must name the columns; %s",
+				column, tabular.NoHeaderAdvice)
 		}
 	}
-	return content{uri: uri, ingested: p.options.Put.ExternalBlobMode == wire.Ingest}
+	return nil
 }
 
 // markRepeats finds the contents that manifests list more than once, which can then be stored once.

@@ -34,8 +34,8 @@ func (p *Plan) addParts(fields []arrow.Field, runs []run) {
 	var total int64
 	for row := range eachRow(runs) {
 		total += row.uploaded(schema)
-		for _, column := range row.sheet.columns {
-			if column.contents != nil && column.contents[row.index].uri != "" && schema.HasField(column.field.Name) {
+		for c := range row.contents(schema) {
+			if c.uri != "" {
 				p.References++
 			}
 		}
@@ -87,14 +87,16 @@ func (p *part) digest(ctx context.Context) error {
 	hash := xxh3.New()
 	for row := range eachRow(p.runs) {
 		for i := range p.schema.NumFields() {
-			name := p.schema.Field(i).Name
-			c := row.content(name)
-			if row.sheet.lacks(name) {
-				encoded = fmt.Appendf(encoded[:0], "%t %q %d %d;", c.isNull(), c.uri, c.offset, c.size)
-			} else {
-				values := row.sheet.column(name).values
-				encoded = appendCell(encoded[:0], values.DataType(), values, row.index)
+			encoded = append(encoded[:0], ';')
+			if column := row.sheet.column(p.schema.Field(i).Name); column != nil && column.values != nil {
+				encoded = appendCell(encoded, column.values.DataType(), column.values, row.index)
+			} else if column != nil {
+				encoded = append(encoded, '*')
 			}
+			_, _ = hash.Write(encoded)
+		}
+		for c := range row.contents(p.schema) {
+			encoded = fmt.Appendf(encoded[:0], "%t %q %d %d;", c.isNull(), c.uri, c.offset, c.size)
 			_, _ = hash.Write(encoded)
 			if c.uploaded() > 0 {
 				if err := reader.feed(ctx, hash, c); err != nil {

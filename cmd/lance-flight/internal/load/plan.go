@@ -284,9 +284,11 @@ func (p *Plan) formatOf(source string) (string, error) {
 	switch {
 	case asked == WebDataset, asked == "" && !info.IsDir() && shard.IsTar(name):
 		return WebDataset, nil
+	case p.tableFormat() != "", len(p.options.Table.ColumnNames) > 0 && !info.IsDir():
+		return manifestFormat, nil
 	case info.IsDir(), asked == Files:
 		return Files, nil
-	case asked != "", merging, tabular.FormatOf(name) != "", !info.Mode().IsRegular(), p.options.PathColumn != "":
+	case merging, tabular.FormatOf(name) != "", !info.Mode().IsRegular(), p.options.PathColumn != "":
 		return manifestFormat, nil
 	case endsIn(name, ".xlsx", ".xls", ".ods", ".numbers"):
 		return "", fmt.Errorf(

@@ -50,6 +50,8 @@ type sheetColumn struct {
 	field    arrow.Field
 	values   arrow.Array
 	contents []content
+	// items are the contents of the blobs inside the values' lists and structs.
+	items []content
 	// derived says that the values follow from the file, so that others in the dataset are no sign of another file.
 	derived bool
 	// named says that the sheet's name column lists the contents.
@@ -176,16 +178,42 @@ func (r *sourceRow) content(name string) content {
 	return content{}
 }
 
+// contents yields all that the row has in these columns, however nested.
+func (r *sourceRow) contents(schema *arrow.Schema) iter.Seq[content] {
+	return func(yield func(content) bool) {
+		for i := range r.sheet.columns {
+			column := &r.sheet.columns[i]
+			if (column.contents == nil && column.items == nil) || !schema.HasField(column.field.Name) {
+				continue
+			}
+			for c := range column.contentsAt(r.index) {
+				if !yield(c) {
+					return
+				}
+			}
+		}
+	}
+}
+
 // uploaded is how many bytes of blobs and text files the row sends in these columns.
 func (r *sourceRow) uploaded(schema *arrow.Schema) (size int64) {
-	for _, column := range r.sheet.columns {
-		if column.contents != nil && schema.HasField(column.field.Name) {
-			size += column.contents[r.index].uploaded()
-		}
+	for c := range r.contents(schema) {
+		size += c.uploaded()
 	}
 	return size
 }
 
 func (r *sourceRow) ingests() bool {
 	return slices.ContainsFunc(r.sheet.columns, func(c sheetColumn) bool { return r.content(c.field.Name).ingested })
+}
+
+// textAt reads a column of text. A null is "".
+func textAt(values arrow.Array, row int) string {
+	if dictionary, ok := values.(*array.Dictionary); ok && values.IsValid(row) {
+		values, row = dictionary.Dictionary(), dictionary.GetValueIndex(row)
+	}
+	if values.IsNull(row) {
+		return ""
+	}
+	return values.ValueStr(row)
 }

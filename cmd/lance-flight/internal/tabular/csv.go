@@ -3,21 +3,26 @@ package tabular
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/lance-flight/lance-flight/internal/set"
 )
 
-const headerAdvice = "if the header is on another line, give that with --header-line"
+const (
+	headerAdvice = "if the header is on another line, give that with --header-line"
+	// NoHeaderAdvice is the remedy for a first row that is data.
+	NoHeaderAdvice = "name them with --column-names, as in id,text, or give the header's line with --header-line"
+)
 
 // separatorLine is how a file tells Excel its delimiter.
 var separatorLine = regexp.MustCompile(`^(?i)"?sep=([[:ascii:]])"?[,;\t]*\r*(\n|\r|$)`)
 
 // csvDocument is the rows below a header.
 type csvDocument struct {
-	table *Table
+	shard *Shard
 	start csvScanner
 	// header is "" where a column has no name. Those columns are left out.
 	header     []string
@@ -28,31 +33,51 @@ type csvDocument struct {
 	headerGiven, headerQuoted bool
 }
 
-func (t *Table) openCSV(text string, options Options) (document, error) {
+func (s *Shard) openCSV(text *text) (document, error) {
+	options := &s.table.options
 	if options.Delimiter >= utf8.RuneSelf || strings.ContainsRune("\"\r\n", options.Delimiter) {
 		return nil, fmt.Errorf("%q cannot be a delimiter", options.Delimiter)
 	}
-	scanner := csvScanner{rest: text, line: 1, delimiter: byte(options.Delimiter)}
+	scanner := csvScanner{window: window{text: text}, line: 1, delimiter: byte(options.Delimiter)}
 	scanner.literal = options.Quotes == QuotesLiteral
-	if declared := separatorLine.FindStringSubmatch(text); declared != nil {
+	scanner.more()
+	if declared := separatorLine.FindStringSubmatch(scanner.rest); declared != nil {
 		scanner.skipLine()
 		if scanner.delimiter == 0 {
 			scanner.delimiter = declared[1][0]
 		}
 	}
 	scanner.skipTo(options.HeaderLine)
-	layout := chooseLayout(scanner, slices.AppendSeq(slices.Clone(options.LikelyNames), maps.Keys(options.Types)))
-	scanner.delimiter = layout.delimiter
-	d := &csvDocument{table: t, start: scanner, headerGiven: options.HeaderLine > 0}
-	if err := d.readHeader(layout); err != nil {
-		return nil, err
-	}
-	if options.Quotes != "" || d.headerQuoted {
-		return d, nil
-	}
+	d := &csvDocument{shard: s, start: scanner, headerGiven: options.HeaderLine > 0}
 	var err error
-	d.start.literal, err = d.quotesAreLiteral()
+	if len(options.ColumnNames) > 0 {
+		err = d.nameColumns(options.ColumnNames)
+	} else {
+		err = d.readHeader(chooseLayout(scanner, slices.Concat(options.LikelyNames, options.knownNames())))
+	}
+	if err == nil && options.Quotes == "" && !d.headerQuoted {
+		d.start.literal, err = d.quotesAreLiteral()
+	}
+	d.start.release()
 	return d, err
+}
+
+// nameColumns takes the user's names for a header. Only the line that the user gave is not a row.
+func (d *csvDocument) nameColumns(names []string) error {
+	if slices.Contains(names, "") || len(set.Distinct(names)) < len(names) {
+		return fmt.Errorf("--column-names: %q does not give each column a name of its own", names)
+	}
+	d.start.delimiter = delimiterFor(d.start, len(names))
+	d.header = names
+	if d.headerGiven {
+		d.start.nextLenient()
+		return nil
+	}
+	first := d.start
+	if row := first.nextLenient(); d.namesColumns(row) {
+		return fmt.Errorf("line %d is a header with these names already; leave out --column-names", row.line)
+	}
+	return nil
 }
 
 // readHeader finds the header, and moves the start below it.
@@ -60,6 +85,7 @@ func (d *csvDocument) readHeader(l layout) error {
 	if len(l.records) == 0 {
 		return errors.New("the file has no header that names its columns")
 	}
+	d.start.delimiter = l.delimiter
 	i := 0
 	if !d.headerGiven {
 		i = l.header()
@@ -68,18 +94,21 @@ func (d *csvDocument) readHeader(l layout) error {
 	switch rival := l.rival(i); {
 	case d.headerGiven:
 	case l.isData(i) && l.cells == 1 && isFile(header.cells[0]):
-		d.table.note("the file is a list of files without a header, so its column is called path")
+		d.shard.note("the file is a list of files without a header, so its column is called path")
 		d.header = []string{"path"}
 		return nil
 	case l.isData(i):
-		return fmt.Errorf("line %d: %s is data, but the first row must name the columns; "+
-			"add a header, or give its line with --header-line", header.line, d.excerpt(header))
+		return fmt.Errorf("line %d: %s is data, but the first row must name the columns; %s",
+			header.line, d.excerpt(header), NoHeaderAdvice)
 	case rival >= 0:
 		return fmt.Errorf("line %d and line %d could each be the header; say which with --header-line",
 			header.line, l.records[rival].line)
 	case i > 0:
-		d.table.note("the header is on line %d, and what is above it was passed over; --header-line names another",
+		d.shard.note("the header is on line %d, and what is above it was passed over; --header-line names another",
 			header.line)
+	case l.mayBeData(i):
+		d.shard.note("line %d, %s, was taken for the header; if it is a row, name the columns with --column-names",
+			header.line, d.excerpt(header))
 	}
 	d.headerLine = header.line
 	d.headsValues = header.width() > 1 && l.headsValues(i)
@@ -93,7 +122,7 @@ func (d *csvDocument) readHeader(l layout) error {
 	d.start.padded = header.width() > 1
 	seen := map[string]bool{}
 	for i, cell := range header.cells[:header.width()] {
-		name := cleanName(cell)
+		name := strings.Clone(cleanName(cell))
 		if name != "" && seen[name] {
 			return fmt.Errorf("line %d: two columns are called %s", header.line, excerpt(name))
 		}
@@ -120,14 +149,14 @@ func (d *csvDocument) each(visit func(line int, values []any) error) error {
 		if row, err = scanner.next(row.cells); err != nil {
 			return err
 		}
-		switch repeats := d.repeatsHeader(row); {
+		switch repeats := d.headerLine > 0 && d.namesColumns(row); {
 		case row.filled() == 0:
 			if len(row.cells) > 1 {
-				d.table.note(emptyRowsNote)
+				d.shard.note(emptyRowsNote)
 			}
 			continue
 		case repeats && d.headsValues:
-			d.table.note("the lines that repeat the header were passed over")
+			d.shard.note("the lines that repeat the header were passed over")
 			continue
 		case repeats && !d.headerGiven:
 			return fmt.Errorf("line %d repeats the header; remove it, or pass --header-line %d to keep it as a row",
@@ -143,9 +172,9 @@ func (d *csvDocument) each(visit func(line int, values []any) error) error {
 	return nil
 }
 
-func (d *csvDocument) repeatsHeader(row record) bool {
+func (d *csvDocument) namesColumns(row record) bool {
 	same := func(cell, name string) bool { return cleanName(cell) == name }
-	return d.headerLine > 0 && slices.EqualFunc(row.cells[:row.width()], d.header, same)
+	return slices.EqualFunc(row.cells[:row.width()], d.header, same)
 }
 
 func (d *csvDocument) fits(row record) bool {
@@ -157,6 +186,10 @@ func (d *csvDocument) excerpt(row record) string {
 }
 
 func (d *csvDocument) valuesOf(row record, values []any) ([]any, error) {
+	if !d.fits(row) && len(d.shard.table.options.ColumnNames) > 0 {
+		return nil, fmt.Errorf("line %d: --column-names gives %d columns and this row has %d cells, in %s",
+			row.line, len(d.header), len(row.cells), d.excerpt(row))
+	}
 	if !d.fits(row) {
 		advice := "an empty cell still needs its delimiter, and notes below the table must go"
 		if len(row.cells) > len(d.header) {
@@ -173,7 +206,7 @@ func (d *csvDocument) valuesOf(row record, values []any) ([]any, error) {
 			values = append(values, cell(text))
 		case strings.TrimSpace(text) == "":
 		case i == 0 && strings.Trim(text, "0123456789") == "":
-			d.table.note("the first column has no name and holds row numbers, so it was left out")
+			d.shard.note("the first column has no name and holds row numbers, so it was left out")
 		default:
 			return nil, fmt.Errorf("line %d: column %d holds %s, but has no name on line %d; %s",
 				row.line, i+1, excerpt(text), d.headerLine, headerAdvice)

@@ -10,11 +10,15 @@ import (
 // sampleRecords is how many records the layout is judged by.
 const sampleRecords = 500
 
+const delimiters = ",\t;|"
+
 var (
 	// fileName matches what is much more likely a file than a column's name.
 	fileName = regexp.MustCompile(`(?i)://|[/\\].*\.\w{1,5}$|\.(jpe?g|png|gif|webp|bmp|tiff?|avif|heic|svg|dcm|wav|` +
 		`mp3|flac|ogg|opus|m4a|mp4|mov|mkv|webm|avi|npy|npz|pdf|txt|bin|dat|json)$`)
 	digits = regexp.MustCompile(`\d+`)
+	// prose matches what is much more likely a sentence than a column's name.
+	prose = regexp.MustCompile(`(\S+ +){4}\S|\pL{2}[.!?…]["'”’]?$|[。！？，、]`)
 )
 
 // layout is the top of a file, as one delimiter cuts it.
@@ -51,25 +55,42 @@ func chooseLayout(scanner csvScanner, known []string) layout {
 		return sampleLayout(scanner, known)
 	}
 	var layouts []layout
-	for _, scanner.delimiter = range []byte(",\t;|") {
+	for _, scanner.delimiter = range []byte(delimiters) {
 		layouts = append(layouts, sampleLayout(scanner, known))
 	}
 	return slices.MaxFunc(layouts, func(a, b layout) int { return slices.Compare(a.rank(), b.rank()) })
 }
 
-// rank orders layouts by how sure their header is, their votes, whether it has a known name, and their width.
+// delimiterFor picks the delimiter that cuts the most records into that many cells. Of equals it takes the last, as a
+// sentence may have a comma in it but hardly a bar.
+func delimiterFor(scanner csvScanner, cells int) byte {
+	if scanner.delimiter != 0 {
+		return scanner.delimiter
+	}
+	best, most := delimiters[0], 1
+	for _, scanner.delimiter = range []byte(",;\t|") {
+		others := func(r record) bool { return len(r.cells) != cells }
+		if votes := len(slices.DeleteFunc(sampleLayout(scanner, nil).records, others)); votes >= most {
+			best, most = scanner.delimiter, votes
+		}
+	}
+	return best
+}
+
+// rank orders layouts by how sure their header is, their votes, whether it has a known name, and their width. Of two
+// that cut alike, a bar or a tab is less likely than a comma to be a part of every line's text.
 func (l layout) rank() []int {
 	if len(l.records) == 0 {
 		return nil
 	}
-	spanning := l.firstSpanning()
+	spanning, rare := l.firstSpanning(), strings.IndexByte("\t|", l.delimiter)
 	switch header := l.records[l.header()]; {
 	case len(header.cells) > 1 && l.hasKnownName(header):
-		return []int{2, l.votes, 1, l.cells}
+		return []int{2, l.votes, 1, rare, l.cells}
 	case l.cells > 1 && l.spans(header):
-		return []int{2, l.votes, 0, l.cells}
+		return []int{2, l.votes, 0, rare, l.cells}
 	case l.cells > 1 && spanning >= 0 && !l.isData(spanning):
-		return []int{1, l.votes, 0, l.cells}
+		return []int{1, l.votes, 0, rare, l.cells}
 	}
 	return nil
 }
@@ -135,13 +156,25 @@ func (l layout) headsValues(i int) bool {
 	return false
 }
 
-// isData reports whether a record names a file, or is like the next and has nothing of a header.
+// isData reports whether a record names a file, or has nothing of a header and is like the next or a transcript's.
 func (l layout) isData(i int) bool {
 	r := l.records[i]
 	if slices.ContainsFunc(r.cells, isFile) {
 		return true
 	}
-	return i+1 < len(l.records) && r.resembles(l.records[i+1]) && !l.hasKnownName(r) && !l.headsValues(i)
+	alike := i+1 < len(l.records) && r.resembles(l.records[i+1])
+	spoken := l.suitsTranscripts() && slices.ContainsFunc(r.cells, prose.MatchString)
+	// The first id of a transcript may be the only one that is not a number.
+	return !l.hasKnownName(r) && (alike || spoken) && (!l.headsValues(i) || (spoken && l.delimiter == '|'))
+}
+
+// mayBeData reports whether nothing but its place says that a record is a header, where files often have none.
+func (l layout) mayBeData(i int) bool {
+	return l.suitsTranscripts() && !l.hasKnownName(l.records[i]) && !l.headsValues(i)
+}
+
+func (l layout) suitsTranscripts() bool {
+	return l.cells > 1 && (l.delimiter == '|' || l.delimiter == '\t')
 }
 
 func (l layout) hasKnownName(r record) bool {

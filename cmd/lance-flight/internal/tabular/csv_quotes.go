@@ -20,7 +20,7 @@ const (
 func (d *csvDocument) quotesAreLiteral() (bool, error) {
 	enclosed, literal := d.start, d.start
 	literal.literal = true
-	if !strings.Contains(literal.rest, `"`) || !d.fitsAll(literal) {
+	if !literal.text.hasQuote || !d.fitsAll(literal) {
 		return false, nil
 	}
 	standard := d.start.delimiter == ',' || d.start.delimiter == ';'
@@ -28,7 +28,7 @@ func (d *csvDocument) quotesAreLiteral() (bool, error) {
 		return !standard, nil
 	}
 	// Excel also encloses the cells that hold a comma, and ends its lines with a CR.
-	likeExcel := strings.Contains(literal.rest, "\r")
+	likeExcel := literal.text.hasReturn
 	var bare, doubled bool
 	var doubt error
 	for enclosed.more() {

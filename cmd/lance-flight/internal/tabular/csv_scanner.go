@@ -8,7 +8,7 @@ import (
 // csvScanner cuts text into records. Unlike encoding/csv it keeps a CRLF inside a cell, and takes any line end, a quote
 // inside a bare cell (5" disk) and spaces around a quoted one, while still refusing a quote that never closes.
 type csvScanner struct {
-	rest      string
+	window
 	line      int
 	delimiter byte
 	// padded says that spaces around a bare cell are layout.
@@ -50,11 +50,20 @@ func (r record) width() int {
 	return width
 }
 
-func (s *csvScanner) more() bool { return s.rest != "" }
+// more reports whether any text is left. It brings the rest of the line, and its end, into the window.
+func (s *csvScanner) more() bool {
+	for {
+		end := strings.IndexAny(s.rest, "\r\n")
+		if (end >= 0 && strings.TrimLeft(s.rest[end:], "\r") != "") || !s.extend() {
+			return s.rest != ""
+		}
+	}
+}
 
 // next reads a record, reusing cells.
 func (s *csvScanner) next(cells []string) (record, error) {
 	result := record{line: s.line, cells: cells[:0]}
+	s.more()
 	for {
 		cell, err := s.cell()
 		if err != nil {
@@ -109,7 +118,8 @@ func (s *csvScanner) endsCell(c byte) bool { return c == s.delimiter || c == '\n
 
 func (s *csvScanner) cell() (string, error) {
 	if quoted, ok := strings.CutPrefix(strings.TrimLeft(s.rest, " "), `"`); ok && !s.literal {
-		return s.quotedCell(quoted)
+		s.rest = quoted
+		return s.quotedCell()
 	}
 	end := 0
 	for end < len(s.rest) && !s.endsCell(s.rest[end]) {
@@ -125,25 +135,39 @@ func (s *csvScanner) cell() (string, error) {
 
 const quotesAdvice = "--quotes " + QuotesLiteral + " keeps all quotes as text"
 
-func (s *csvScanner) quotedCell(text string) (string, error) {
-	for end := 0; ; end += 2 {
-		found := strings.IndexByte(text[end:], '"')
-		if found < 0 {
-			return "", fmt.Errorf("line %d: a quote opens and never closes, before %s; %s",
-				s.line, excerpt(text), quotesAdvice)
+func (s *csvScanner) quotedCell() (string, error) {
+	end := s.closingQuote()
+	if end < 0 {
+		return "", fmt.Errorf("line %d: a quote opens and never closes, before %s; %s",
+			s.line, excerpt(s.rest), quotesAdvice)
+	}
+	text := s.rest[:end]
+	s.rest = s.rest[end+1:]
+	lines := lineEnds(text)
+	if lines > 0 {
+		s.more()
+	}
+	s.rest = strings.TrimLeft(s.rest, " ")
+	if s.rest != "" && !s.endsCell(s.rest[0]) {
+		return "", fmt.Errorf(`line %d: text follows the closing quote of %s; write an inner quote twice (""), or %s`,
+			s.line, excerpt(text), quotesAdvice)
+	}
+	s.line += lines
+	return strings.ReplaceAll(text, `""`, `"`), nil
+}
+
+// closingQuote returns where the first quote is that is not doubled, or -1.
+func (s *csvScanner) closingQuote() int {
+	for from := 0; ; {
+		found := strings.IndexByte(s.rest[from:], '"')
+		switch end := from + found; {
+		case (found < 0 || end == len(s.rest)-1) && s.extend():
+		case found < 0:
+			return -1
+		case strings.HasPrefix(s.rest[end:], `""`):
+			from = end + 2
+		default:
+			return end
 		}
-		end += found
-		if strings.HasPrefix(text[end:], `""`) {
-			continue
-		}
-		rest := strings.TrimLeft(text[end+1:], " ")
-		if rest != "" && !s.endsCell(rest[0]) {
-			return "", fmt.Errorf(
-				`line %d: text follows the closing quote of %s; write an inner quote twice (""), or %s`,
-				s.line, excerpt(text[:end]), quotesAdvice)
-		}
-		s.rest = rest
-		s.line += lineEnds(text[:end])
-		return strings.ReplaceAll(text[:end], `""`, `"`), nil
 	}
 }

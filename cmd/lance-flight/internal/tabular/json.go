@@ -73,8 +73,8 @@ func withoutPythonNumbers(text string) string {
 
 // jsonDocument is a run of objects, on their own or in an array, however they are spread over lines.
 type jsonDocument struct {
-	table  *Table
-	text   string
+	shard  *Shard
+	text   *text
 	keys   []string
 	places map[string]int
 }
@@ -83,59 +83,109 @@ func (d *jsonDocument) names() []string       { return d.keys }
 func (*jsonDocument) commaMayBeDecimal() bool { return false }
 
 func (d *jsonDocument) each(visit func(line int, values []any) error) error {
-	decoder := newDecoder(d.text)
-	line, counted := 1, 0
-	if strings.HasPrefix(strings.TrimSpace(d.text), "[") {
-		_, _ = decoder.Token()
-	}
+	s := jsonScanner{window: window{text: d.text}, line: 1}
+	inArray := s.take('[')
 	var values []any
-	for decoder.More() {
-		start := len(d.text) - len(strings.TrimLeft(d.text[decoder.InputOffset():], ", \t\r\n"))
-		line, counted = line+lineEnds(d.text[counted:start]), start
-		value, err := decodeValue(decoder, 0)
+	for s.more() && s.rest[0] == '{' {
+		line := s.line
+		row, err := s.object()
 		if err != nil {
-			return d.syntaxError(line, start, err)
+			return fmt.Errorf("line %d: %w", line, err)
 		}
-		row, ok := value.(object)
-		if !ok {
-			return fmt.Errorf("line %d: each row must be a JSON object, not %s", line, excerpt(jsonText(value)))
+		if inArray {
+			s.take(',')
+		}
+		if len(row) == 0 {
+			d.shard.note(emptyRowsNote)
+			continue
 		}
 		if values, err = d.valuesOf(row, values); err != nil {
 			return fmt.Errorf("line %d: %w", line, err)
-		}
-		if len(row) == 0 {
-			d.table.note(emptyRowsNote)
-			continue
 		}
 		if err := visit(line, values); err != nil {
 			return err
 		}
 	}
-	return d.checkEnd(int(decoder.InputOffset()))
+	closed := !inArray || s.take(']')
+	switch {
+	case s.more():
+		return fmt.Errorf("line %d: each row must be a JSON object, not %s", s.line, excerpt(firstLine(s.rest)))
+	case !closed:
+		return fmt.Errorf("line %d: the JSON array never closes; the file may have been cut short", s.line)
+	}
+	return nil
 }
 
-func (d *jsonDocument) checkEnd(at int) error {
-	want := ""
-	if strings.HasPrefix(strings.TrimSpace(d.text), "[") {
-		want = "]"
-	}
-	rest := strings.TrimLeft(d.text[at:], " \t\r\n")
-	switch line := lineAt(d.text, len(d.text)-len(rest)); {
-	case strings.TrimSpace(rest) == want:
-		return nil
-	case rest == "":
-		return fmt.Errorf("line %d: the JSON array never closes; the file may have been cut short", line)
-	default:
-		return fmt.Errorf("line %d: %s follows the last row, but each row must be a JSON object", line, excerpt(rest))
+func firstLine(text string) string {
+	line, _, _ := strings.Cut(text, "\n")
+	return strings.TrimSpace(line)
+}
+
+// jsonScanner cuts text into objects.
+type jsonScanner struct {
+	window
+	line int
+}
+
+// more passes over space, and reports whether anything follows it.
+func (s *jsonScanner) more() bool {
+	for {
+		if rest := strings.TrimLeft(s.rest, " \t\r\n"); rest != "" || !s.extend() {
+			s.advance(len(s.rest) - len(rest))
+			return rest != ""
+		}
 	}
 }
 
-func (d *jsonDocument) syntaxError(line, start int, err error) error {
-	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		return fmt.Errorf("line %d: the JSON ends before this row does; the file may have been cut short", line)
+func (s *jsonScanner) advance(bytes int) {
+	s.line += lineEnds(s.rest[:bytes])
+	s.rest = s.rest[bytes:]
+}
+
+// take passes over a mark if that is next.
+func (s *jsonScanner) take(mark byte) bool {
+	found := s.more() && s.rest[0] == mark
+	if found {
+		s.advance(1)
 	}
-	row, _, _ := strings.Cut(d.text[start:], "\n")
-	return fmt.Errorf("line %d: not valid JSON: %w, in %s", line, err, excerpt(strings.TrimSpace(row)))
+	return found
+}
+
+func (s *jsonScanner) object() (object, error) {
+	length := s.objectLength()
+	written := s.rest[:length]
+	value, err := decodeValue(newDecoder(withoutPythonNumbers(written)), 0)
+	switch {
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		return nil, errors.New("the JSON ends before this row does; the file may have been cut short")
+	case err != nil:
+		return nil, fmt.Errorf("not valid JSON: %w, in %s", err, excerpt(firstLine(written)))
+	}
+	s.advance(len(written))
+	return value.(object), nil
+}
+
+// objectLength brings the next object into the window. One that never closes is as long as all that could be read.
+func (s *jsonScanner) objectLength() int {
+	var depth int
+	var quoted, escaped bool
+	for i := 0; i < len(s.rest) || s.extend(); i++ {
+		switch c := s.rest[i]; {
+		case escaped:
+			escaped = false
+		case c == '"':
+			quoted = !quoted
+		case quoted:
+			escaped = c == '\\'
+		case c == '{':
+			depth++
+		case c == '}' && depth == 1:
+			return i + 1
+		case c == '}':
+			depth--
+		}
+	}
+	return len(s.rest)
 }
 
 func (d *jsonDocument) valuesOf(row object, values []any) ([]any, error) {

@@ -2,6 +2,7 @@ package tabular
 
 import (
 	"regexp"
+	"strconv"
 	"strings"
 )
 
@@ -79,4 +80,10 @@ func isMissing(text string) bool {
 func isInfinity(text string) bool {
 	text = strings.TrimLeft(strings.TrimSpace(text), "+-")
 	return strings.EqualFold(text, "inf") || strings.EqualFold(text, "infinity")
+}
+
+// isPlainInteger reports whether text is just how an integer is printed.
+func isPlainInteger(text string) bool {
+	value, err := strconv.ParseInt(text, 10, 64)
+	return err == nil && strconv.FormatInt(value, 10) == text
 }

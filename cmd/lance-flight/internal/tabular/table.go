@@ -1,25 +1,35 @@
-// Package tabular reads CSV, JSON Lines and Parquet files, as people really save them, into Arrow batches. What it
-// cannot read for sure it keeps as text or refuses with the line and the cause; what it had to guess, it notes.
+// Package tabular streams CSV, JSON Lines and Parquet files, as people really save them, into Arrow batches. Several
+// files are the shards of one table. What it cannot read for sure it keeps as text or refuses with the line and the
+// cause; what it had to guess, it notes.
 package tabular
 
 import (
-	"bytes"
-	"compress/gzip"
+	"context"
 	"errors"
 	"fmt"
-	"io"
-	"os"
+	"iter"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/lance-flight/lance-flight/cmd/lance-flight/internal/spool"
 )
+
+const (
+	batchRows  = 8192
+	batchBytes = 8 << 20
+)
+
+var heap = memory.NewGoAllocator()
 
 // Format is a kind of file.
 type Format string
 
-// The formats that Read takes. JSONLines also takes one JSON array of objects.
+// The formats that Open takes. JSONLines also takes one JSON array of objects.
 const (
 	CSV       Format = "csv"
 	JSONLines Format = "jsonl"
@@ -41,7 +51,7 @@ func FormatOf(name string) Format {
 
 // Options settles what would otherwise be guessed.
 type Options struct {
-	// Format is by default what the content looks like.
+	// Format is by default what a file's name, or else its content, looks like.
 	Format Format
 	// Encoding is a name such as windows-1251 or shift_jis.
 	Encoding string
@@ -51,8 +61,13 @@ type Options struct {
 	Quotes Quotes
 	// HeaderLine is the line of a CSV file that names the columns, from 1.
 	HeaderLine int
-	// Types gives the types of the columns that are known, in text formats. Case is ignored if no name matches exactly.
-	Types map[string]arrow.DataType
+	// ColumnNames says that a CSV file has no header, or replaces the one on HeaderLine.
+	ColumnNames []string
+	// Types gives the types that the user asks for. Known gives those that text is read as, and that a Parquet column
+	// without values takes. In text, case is ignored if no name matches exactly.
+	Types, Known map[string]arrow.DataType
+	// Paths names the columns in which a number is the name of a file, alone or in a list.
+	Paths []string
 	// LikelyNames help to tell the header from lines above it.
 	LikelyNames []string
 	// Replaced names the columns in which a null would replace a value. No row may leave out one that the file has,
@@ -60,104 +75,158 @@ type Options struct {
 	Replaced []string
 }
 
-// Table is a whole file, in memory.
+// File is where a shard is. The path "-" is standard input.
+type File struct {
+	Path string
+	// Constants are the columns that the path gives. One that the file has too is the file's.
+	Constants []Constant
+}
+
+// Constant is a column with one value in all the rows of a file, which is null if Text is nil.
+type Constant struct {
+	Name string
+	Text *string
+}
+
+// Table is some files whose columns have been given the types that they would have in one.
 type Table struct {
-	Schema  *arrow.Schema
-	Batches []Batch
+	// Schema has the columns of all the shards.
+	Schema *arrow.Schema
+	// Shards are the files that have rows.
+	Shards []*Shard
 	// Notes say what was guessed or passed over.
 	Notes []string
+
+	options Options
+	// spool holds the text as UTF-8, and what cannot be read twice.
+	spool spool.File
+}
+
+// Shard is one file of a table.
+type Shard struct {
+	File
+	// Schema has the table's columns that this file has.
+	Schema *arrow.Schema
+
+	table *Table
+	rows  int64
+	// source is a *textFile or a *parquetFile.
+	source source
+}
+
+// source reads a file in one format.
+type source interface {
+	// columns describes the file's columns.
+	columns() []column
+	// batches reads them as the given fields, which are in the same order.
+	batches(ctx context.Context, fields []arrow.Field) iter.Seq2[Batch, error]
 }
 
 // Batch is a run of rows that knows where they came from.
 type Batch struct {
 	arrow.RecordBatch
-	// lines holds each row's line in a text file. Other rows are counted from firstRow.
-	lines    []int
+	Origin
+}
+
+// Origin is where the rows of a batch are in their file.
+type Origin struct {
+	// leaps holds the rows of a text file that are not on the line after the last. Other rows count from firstRow.
+	leaps    []leap
 	firstRow int
 }
 
+type leap struct{ row, line int }
+
+// add takes the line of the next row.
+func (o *Origin) add(row, line int) {
+	if last := len(o.leaps) - 1; last < 0 || o.leaps[last].line+row-o.leaps[last].row != line {
+		o.leaps = append(o.leaps, leap{row, line})
+	}
+}
+
 // Place names a row for a message, as in "line 7".
-func (b Batch) Place(row int) string {
-	if b.lines == nil {
-		return fmt.Sprint("row ", b.firstRow+row+1)
+func (o Origin) Place(row int) string {
+	for _, l := range slices.Backward(o.leaps) {
+		if l.row <= row {
+			return fmt.Sprint("line ", l.line+row-l.row)
+		}
 	}
-	return fmt.Sprint("line ", b.lines[row])
+	return fmt.Sprint("row ", o.firstRow+row+1)
 }
 
-// maxTextBytes keeps a compressed file from filling the memory.
-const maxTextBytes = 4 << 30
-
-// Read reads a file, or standard input for "-". Its errors do not name the file.
-func Read(path string, options Options) (*Table, error) {
-	content, err := readAll(path)
-	if err != nil {
+// Open reads all of the text, and the footers of Parquet, to settle the types. The table must be closed.
+func Open(ctx context.Context, files []File, options Options) (*Table, error) {
+	t := &Table{options: options}
+	if err := t.open(ctx, files); err != nil {
+		t.Close()
 		return nil, err
 	}
-	table, err := parse(content, options)
-	if err != nil {
-		return nil, err
-	}
-	return table, nil
+	return t, nil
 }
 
-func readAll(path string) (content []byte, err error) {
-	if path == "-" {
-		content, err = io.ReadAll(os.Stdin)
-	} else {
-		content, err = os.ReadFile(path)
+func (t *Table) open(ctx context.Context, files []File) error {
+	for _, file := range files {
+		s := &Shard{File: file, table: t}
+		switch err := s.open(ctx); {
+		case errors.Is(err, errEmpty) && len(files) > 1:
+			s.note("%s", err)
+		case err != nil:
+			return fmt.Errorf("%s: %w", file.Path, err)
+		default:
+			t.Shards = append(t.Shards, s)
+		}
 	}
-	if failure, ok := errors.AsType[*os.PathError](err); ok {
-		return nil, failure.Err
+	if err := t.settleSchema(); err != nil {
+		return err
 	}
-	if err != nil || !bytes.HasPrefix(content, []byte("\x1f\x8b")) {
-		return content, err
-	}
-	expanded, err := gzip.NewReader(bytes.NewReader(content))
-	if err == nil {
-		content, err = io.ReadAll(io.LimitReader(expanded, maxTextBytes+1))
-	}
-	if err == nil && int64(len(content)) > maxTextBytes {
-		err = errors.New("it expands to more than 4 GiB; split it")
-	}
-	if err != nil {
-		return nil, fmt.Errorf("gzip: %w", err)
-	}
-	return content, nil
+	t.Shards = slices.DeleteFunc(t.Shards, func(s *Shard) bool { return s.rows == 0 })
+	return nil
 }
 
-func parse(content []byte, options Options) (*Table, error) {
-	switch begins := func(magic string) bool { return bytes.HasPrefix(content, []byte(magic)) }; {
-	case begins("PK\x03\x04"), begins("\xd0\xcf\x11\xe0"):
-		return nil, errors.New("this is a spreadsheet's workbook or a zip archive; save it as CSV")
-	case options.Format == Parquet, begins("PAR1") && bytes.HasSuffix(content, []byte("PAR1")):
-		return readParquet(content)
+// Close removes the table's temporary file.
+func (t *Table) Close() { t.spool.Close() }
+
+// Batches reads the shard's rows, and can do so again. Its errors do not name the file.
+func (s *Shard) Batches(ctx context.Context) iter.Seq2[Batch, error] {
+	own := s.Schema.Fields()[:len(s.source.columns())]
+	return func(yield func(Batch, error) bool) {
+		for batch, err := range s.source.batches(ctx, own) {
+			if err == nil {
+				batch.RecordBatch, err = s.withConstants(batch.RecordBatch)
+			}
+			if !yield(batch, err) || err != nil {
+				return
+			}
+		}
 	}
-	table := new(Table)
-	text, err := Decode(content, options.Encoding)
-	if err != nil {
-		return nil, err
+}
+
+func (s *Shard) withConstants(batch arrow.RecordBatch) (arrow.RecordBatch, error) {
+	columns := slices.Clone(batch.Columns())
+	for _, constant := range s.Constants {
+		builder := array.NewBuilder(heap, s.Schema.Field(len(columns)).Type)
+		for range batch.NumRows() {
+			if err := (parser{}).append(builder, constant.value(), new(int)); err != nil {
+				return nil, fmt.Errorf("column %q, from the path: %w", constant.Name, err)
+			}
+		}
+		columns = append(columns, builder.NewArray())
 	}
-	// Files that were joined have a mark at the start of each, and DOS tools end theirs with Ctrl-Z.
-	text = strings.ReplaceAll(strings.TrimLeft(text, "\ufeff"), "\n\ufeff", "\n")
-	text = strings.TrimRight(text, "\x1a")
-	trimmed := strings.TrimSpace(text)
-	if trimmed == "" {
-		return nil, errors.New("the file is empty")
+	return array.NewRecordBatch(s.Schema, columns, batch.NumRows()), nil
+}
+
+func (c Constant) value() any {
+	if c.Text == nil {
+		return nil
 	}
-	var source document
-	if options.Format == JSONLines || (options.Format == "" && (trimmed[0] == '{' || trimmed[0] == '[')) {
-		source = &jsonDocument{table: table, text: withoutPythonNumbers(text), places: map[string]int{}}
-	} else if source, err = table.openCSV(text, options); err != nil {
-		return nil, err
-	}
-	return table, table.build(source, options)
+	return *c.Text
 }
 
 const emptyRowsNote = "the rows that hold nothing were passed over"
 
-func (t *Table) note(format string, args ...any) {
-	if note := fmt.Sprintf(format, args...); !slices.Contains(t.Notes, note) {
-		t.Notes = append(t.Notes, note)
+func (s *Shard) note(format string, args ...any) {
+	if note := s.Path + ": " + fmt.Sprintf(format, args...); !slices.Contains(s.table.Notes, note) {
+		s.table.Notes = append(s.table.Notes, note)
 	}
 }
 

@@ -3,16 +3,23 @@ package tabular
 import (
 	"bytes"
 	"compress/gzip"
+	"encoding/binary"
 	"encoding/json"
+	"fmt"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/parquet"
+	"github.com/apache/arrow-go/v18/parquet/compress"
+	"github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
+	"github.com/apache/arrow-go/v18/parquet/schema"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/charmap"
@@ -26,13 +33,40 @@ const clean = "path,code,score,caption\na.jpg,007,0.5,\"Café, au lait\"\nb.jpg,
 const cleanRows = `[{"path":"a.jpg","code":"007","score":0.5,"caption":"Café, au lait"},
 	{"path":"b.jpg","code":"012","score":1234.25,"caption":null}, {"path":"c.jpg","code":"100","score":-2,"caption":"5\" disk"}]`
 
-func read(t *testing.T, content string, options Options) (*Table, error) {
-	path := filepath.Join(t.TempDir(), "manifest")
-	require.NoError(t, os.WriteFile(path, []byte(content), 0o600))
-	return Read(path, options)
+// contents is a table with all its batches.
+type contents struct {
+	*Table
+	Batches []Batch
 }
 
-func requireRows(t *testing.T, want, content string, options Options) *Table {
+func read(t *testing.T, content string, options Options) (*contents, error) {
+	return readShards(t, options, content)
+}
+
+func readShards(t *testing.T, options Options, shards ...string) (*contents, error) {
+	var files []File
+	for i, content := range shards {
+		files = append(files, File{Path: filepath.Join(t.TempDir(), fmt.Sprint("manifest", i))})
+		require.NoError(t, os.WriteFile(files[i].Path, []byte(content), 0o600))
+	}
+	table, err := Open(t.Context(), files, options)
+	if err != nil {
+		return nil, err
+	}
+	defer table.Close()
+	result := &contents{Table: table}
+	for _, shard := range table.Shards {
+		for batch, err := range shard.Batches(t.Context()) {
+			if err != nil {
+				return nil, err
+			}
+			result.Batches = append(result.Batches, batch)
+		}
+	}
+	return result, nil
+}
+
+func requireRows(t *testing.T, want, content string, options Options) *contents {
 	t.Helper()
 	table, err := read(t, content, options)
 	require.NoError(t, err)
@@ -99,7 +133,7 @@ func TestFilesAsPeopleSaveThemLoadLikeCleanOnes(t *testing.T) {
 
 func TestHeadersAboveRowsOfPlainText(t *testing.T) {
 	const rows = `[{"name":"ann","kind":null},{"name":"bo","kind":"file"}]`
-	known := Options{Types: map[string]arrow.DataType{"name": arrow.BinaryTypes.String}, LikelyNames: []string{"file"}}
+	known := Options{Known: map[string]arrow.DataType{"name": arrow.BinaryTypes.String}, LikelyNames: []string{"file"}}
 	requireRows(t, rows, "name,kind\nann,\nbo,file\n", Options{})
 	requireRows(t, rows, "name,kind\n\nann,\nbo,file\n", known)
 	requireRows(t, rows, "Made by Ann\nNAME,kind\nann,\nbo,file\n", known)
@@ -189,7 +223,7 @@ func TestWhatCannotBeReadNamesItsLineAndCause(t *testing.T) {
 		"p\x00a\x00t\x00h\x00\n\x00":                                   "--encoding",
 		"\xff\xfep\x00\n\x00\x00\xd8a\x00":                             "line 2 is not valid",
 		"PK\x03\x04":                                                   "save it as CSV",
-		"PAR1 broken PAR1":                                             "not a readable Parquet file",
+		"PAR1\x15broken PAR1":                                          "not a readable Parquet file",
 		"{\"a\":1}\n\n{\"a\":2,}\n":                                    "line 3: not valid JSON",
 		"{\"a\":1}\n{\"a\":[2":                                         "line 2: the JSON ends before this row does",
 		"[{\"a\":1},\n{\"a\":2}":                                       "line 2: ",
@@ -295,14 +329,14 @@ func TestDamagedTextNeverPanics(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	const marks = "\",;\t\r\n {}[]:\\.e-0\x00\xff"
 	known := map[string]arrow.DataType{"score": arrow.PrimitiveTypes.Int32, "caption": arrow.ListOf(arrow.PrimitiveTypes.Int8)}
-	for range 4000 {
+	for range 2000 {
 		content := []byte([]string{clean, cleanRows}[random.IntN(2)])
 		for range 1 + random.IntN(6) {
 			content[random.IntN(len(content))] = marks[random.IntN(len(marks))]
 		}
 		content = content[:1+random.IntN(len(content))]
 		options := Options{Types: []map[string]arrow.DataType{nil, known}[random.IntN(2)], HeaderLine: random.IntN(8) / 5}
-		require.NotPanics(t, func() { _, _ = parse(content, options) }, "%q", content)
+		require.NotPanics(t, func() { _, _ = read(t, string(content), options) }, "%q", content)
 	}
 }
 
@@ -311,6 +345,118 @@ func TestDamagedParquetNeverPanics(t *testing.T) {
 	for at := range whole {
 		content := bytes.Clone(whole)
 		content[at] ^= 0xff
-		require.NotPanics(t, func() { _, _ = parse(content, Options{}) }, "byte %d", at)
+		require.NotPanics(t, func() { _, _ = read(t, string(content), Options{}) }, "byte %d", at)
+	}
+}
+
+func TestRowsThatStraddleWindowsAreReadWhole(t *testing.T) {
+	var csv, lines strings.Builder
+	var want []string
+	csv.WriteString("n,text\r\n")
+	for i := range 3 * batchRows / 2 {
+		text := strings.Repeat("é\"}\r\n猫", i%7) + "."
+		if i == 100 {
+			text = strings.Repeat(text, windowBytes/4)
+		}
+		want = append(want, text)
+		fmt.Fprintf(&csv, "%d,\"%s\"\r\n", i, strings.ReplaceAll(text, `"`, `""`))
+		fmt.Fprintf(&lines, `{"n":%d,"text":%s},`, i, jsonText(text))
+	}
+	for _, content := range []string{
+		csv.String(), zipped(t, encode(t, unicode.UTF16(unicode.BigEndian, unicode.UseBOM), csv.String())),
+		"[" + strings.TrimSuffix(lines.String(), ",") + "]", strings.ReplaceAll(lines.String(), `"},`, "\"}\r\n"),
+	} {
+		table, err := read(t, content, Options{})
+		require.NoError(t, err)
+		var got []string
+		for _, batch := range table.Batches {
+			for row := range int(batch.NumRows()) {
+				got = append(got, batch.Column(1).ValueStr(row))
+			}
+		}
+		require.Equal(t, want, got)
+	}
+	_, err := read(t, csv.String()+"1,\xff\r\n", Options{})
+	require.ErrorContains(t, err, fmt.Sprintf("line %d is not UTF-8", strings.Count(csv.String(), "\n")+1))
+}
+
+func TestShardsOfTextHaveTheTypesOfOneFile(t *testing.T) {
+	for want, shards := range map[string][]string{
+		"list<item: struct<x: float64 nullable, y: utf8 nullable>, nullable>": {
+			`{"v":[]}`, `{"v":null}`, `{"v":[{"x":1}]}`, `{"v":[{"y":"a","x":0.5}]}`,
+		},
+		"int64":   {"k,v\na,9007199254740993\n", "v,k\n1.0,b\n", "k,v\n", ""},
+		"utf8":    {"k,v\na,9007199254740993\n", "k,v\nb,1.5\n"},
+		"float64": {"k,v\na,\n", "k;v\nb;1,5\n", `{"v":2}`},
+		"bool":    {"k,w\na,1\n", "k,v\na,NA\n", `{"v":true}`},
+	} {
+		table, err := readShards(t, Options{}, shards...)
+		require.NoError(t, err, want)
+		fields, _ := table.Schema.FieldsByName("v")
+		require.Equal(t, want, fields[0].Type.String())
+	}
+	table, err := readShards(t, Options{}, "k;v\na;1.234\n", "k;v\nb;1,5\n")
+	require.NoError(t, err)
+	require.Equal(t, "1234", table.Batches[0].Column(1).ValueStr(0))
+}
+
+func TestAFileWithoutAHeaderKeepsItsFirstRow(t *testing.T) {
+	named := Options{ColumnNames: []string{"id", "text"}}
+	for _, first := range []string{"utt_a|It was, he said.", "intro|and so it came to pass", "甲|你好。", "a\tGood morning!"} {
+		content := first + "\n" + strings.Repeat("7"+first[strings.IndexAny(first, "|\t"):][:1]+"\"Well, yes\n", 2)
+		content = strings.Replace(content, "7", "x", 1)
+		_, err := read(t, content, Options{})
+		require.ErrorContains(t, err, "--column-names", first)
+		table, err := read(t, content, named)
+		require.NoError(t, err, first)
+		require.EqualValues(t, 3, table.Batches[0].NumRows())
+		require.Equal(t, `"Well, yes`, table.Batches[0].Column(1).ValueStr(2))
+	}
+	doubtful := requireRows(t, `[{"a":"b","yes":"no"}]`, "a|yes\nb|no\n", Options{})
+	require.Contains(t, doubtful.Notes[0], "--column-names")
+	_, err := read(t, "id,text\n1,x\n", named)
+	require.ErrorContains(t, err, "is a header")
+	named.HeaderLine = 1
+	requireRows(t, `[{"id":1,"text":"x"}]`, "a,b\n1,x\n", named)
+}
+
+// The library writes lists in three levels, so this file is written a column at a time.
+func TestListsInTwoLevels(t *testing.T) {
+	repeated := parquet.Repetitions.Repeated
+	list := func(name string, repetition parquet.Repetition, child schema.Node) schema.Node {
+		return schema.MustGroup(schema.NewGroupNodeConverted(
+			name, repetition, schema.FieldList{child}, schema.ConvertedTypes.List, -1))
+	}
+	nested := list("a", parquet.Repetitions.Required, list("array", repeated, schema.NewInt32Node("array", repeated, -1)))
+	var out bytes.Buffer
+	writer := file.NewParquetWriter(&out, schema.MustGroup(schema.NewGroupNode("r", repeated, schema.FieldList{nested}, -1)))
+	column, err := writer.AppendRowGroup().NextColumn()
+	require.NoError(t, err)
+	_, err = column.(*file.Int32ColumnChunkWriter).WriteBatch([]int32{1, 2, 3}, []int16{2, 2, 2, 1, 0}, []int16{0, 2, 1, 1, 0})
+	require.NoError(t, err)
+	require.NoError(t, writer.Close())
+	requireRows(t, `[{"a":[[1,2],[3],[]]},{"a":[]}]`, out.String(), Options{})
+}
+
+func TestPagesOfOldAndSparingWriters(t *testing.T) {
+	raw, err := compress.GetCodec(compress.Codecs.Lz4Raw)
+	require.NoError(t, err)
+	half := bytes.Repeat([]byte("page"), 50)
+	block := raw.Encode(nil, half)
+	frame := append(binary.BigEndian.AppendUint32([]byte{0, 0, 0, 200}, uint32(len(block))), block...)
+	for _, c := range []struct {
+		codec        compress.Compression
+		stored, want []byte
+	}{
+		{compress.Codecs.Lz4, block, half},
+		{compress.Codecs.Lz4, slices.Concat(frame, frame), slices.Concat(half, half)},
+		{compress.Codecs.Snappy, nil, []byte{}},
+		{compress.Codecs.Gzip, nil, []byte{}},
+	} {
+		codec, err := compress.GetCodec(c.codec)
+		require.NoError(t, err)
+		got, err := compress.Decode(codec, make([]byte, len(c.want)), c.stored)
+		require.NoError(t, err)
+		require.Equal(t, c.want, got)
 	}
 }

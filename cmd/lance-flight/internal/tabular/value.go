@@ -25,12 +25,13 @@ type parser struct {
 var errOmitted = errors.New("the row leaves it out, and a merge would set it to null; " +
 	"give its value or null in every row, or merge the rows that have it on their own")
 
-// append adds a value, and adds the bytes of its text to size.
+// append adds a value, and adds its bytes to size.
 func (p parser) append(builder array.Builder, value any, size *int) error {
 	_, isOmitted := value.(omitted)
 	if isOmitted && p.replaces {
 		return errOmitted
 	}
+	*size += 8 // What a number, an offset or a null takes.
 	if value == nil || isOmitted {
 		builder.AppendNull()
 		return nil
@@ -60,12 +61,6 @@ func (p parser) append(builder array.Builder, value any, size *int) error {
 		return fmt.Errorf("%s cannot be read as %s: %w", excerpt(text), builder.Type(), err)
 	}
 	return nil
-}
-
-// IsText reports whether a type holds strings, perhaps through a dictionary.
-func IsText(kind arrow.DataType) bool {
-	binary, ok := plainType(kind).(arrow.BinaryDataType)
-	return ok && binary.IsUtf8()
 }
 
 func textOf(value any) string {
@@ -178,7 +173,7 @@ func (p parser) appendScalar(builder array.Builder, text string) error {
 	case *array.BinaryBuilder, *array.FixedSizeBinaryBuilder:
 		return errors.New("bytes cannot come from a text file; use Parquet")
 	}
-	if id := builder.Type().ID(); arrow.IsInteger(id) || arrow.IsFloating(id) || arrow.IsDecimal(id) {
+	if isNumber(builder.Type()) {
 		return p.appendNumber(builder, text)
 	}
 	return builder.AppendValueFromString(text)
