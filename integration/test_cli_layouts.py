@@ -3,12 +3,17 @@
 import bz2
 import gzip
 import io
+import json
 import lzma
 import os
+import shutil
 import tarfile
+import zipfile
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 from webdataset.tariterators import group_by_keys, tar_file_expander
@@ -182,3 +187,128 @@ def test_a_label_that_says_nothing_is_refused(cli, client, name, tmp_path):
     assert "--label-depth 2" in cli.refusal("put", name, "n01", "--label-from-dir")
     cli.run("put", name, "n01", "--label-from-dir", "--label-depth", "2")
     assert client.scan(name)["label"].to_pylist() == ["n01"]
+
+
+def lines(*rows):
+    return "".join(json.dumps(row) + "\n" for row in rows).encode()
+
+
+def parquet(*rows):
+    encoded = io.BytesIO()
+    pq.write_table(pa.Table.from_pylist(list(rows)), encoded)
+    return encoded.getvalue()
+
+
+def pictures(*names):
+    return {name: picture(shade) for shade, name in enumerate(names)}
+
+
+def captioned(suffix, encode):
+    metadata = {f"{split}/metadata.{suffix}": encode(split) for split in ("train", "test")}
+    return pictures("train/0.png", "train/unlisted.png", "test/0.png") | metadata
+
+
+NESTED = {
+    "file_name": "a.png",
+    "mask_file_name": "./masks/a.png",
+    "views_file_names": ["b.png", "a.png"],
+    "parts": [{"file_name": "b.png", "area": 1}],
+    "pair": {"left_file_name": "b.png"},
+}
+FOLDERS = {
+    "jsonl": captioned("jsonl", lambda split: lines({"file_name": "0.png", "caption": split, "boxes": [[1.5]]})),
+    "csv": captioned("csv", lambda split: f"file_name,caption,n\n0.png,{split},1\n0.png,again,2\n".encode()),
+    "parquet": captioned("parquet", lambda split: parquet({"file_name": "0.png", "caption": split})),
+    "nested": pictures("a.png", "b.png", "masks/a.png") | {"metadata.jsonl": lines(NESTED)},
+    "classes": pictures("train/cat/0.png", "train/dog/0.PNG", "val/cat/0.png", "preview.png") | {"notes.txt": b""},
+    "no splits": pictures("cat/0.png", "dog/0.png"),
+    "uneven": pictures("cat/0.png", "dog/old/0.png"),
+    "named": pictures("train_0.png", "my-test.1.png", "contest.png"),
+}
+
+
+def read_by_datasets(folder, cache):
+    """The rows of an imagefolder, with bytes for images and names for classes."""
+    import datasets
+
+    def plain(value):
+        if isinstance(value, dict) and set(value) == {"bytes", "path"}:
+            return Path(value["path"]).read_bytes()
+        if isinstance(value, dict):
+            return {key: plain(item) for key, item in value.items()}
+        return [plain(item) for item in value] if isinstance(value, list) else value
+
+    rows = []
+    for split, part in datasets.load_dataset("imagefolder", data_dir=str(folder), cache_dir=str(cache)).items():
+        for row in plain(part.data.to_pylist()):
+            label = {"label": part.features["label"].int2str(row["label"])} if "label" in row else {}
+            rows.append(row | label | {"split": split})
+    return rows
+
+
+def read_by_scan(client, name):
+    """The same from a dataset, without what it keeps of each file beside its bytes."""
+
+    def plain(value):
+        if isinstance(value, dict):
+            extra = ("path", "size", "content_type")
+            return {key: plain(item) for key, item in value.items() if not key.endswith(extra)}
+        return [plain(item) for item in value] if isinstance(value, list) else value
+
+    return [{"split": "train"} | row for row in plain(client.scan(name, blobs="bytes").to_pylist())]
+
+
+def in_order(rows):
+    return sorted(rows, key=lambda row: json.dumps(row, sort_keys=True, default=repr))
+
+
+@pytest.mark.parametrize("layout", FOLDERS)
+def test_an_imagefolder_is_what_datasets_reads(cli, client, name, tmp_path, monkeypatch, layout):
+    for variable, value in {"HF_HUB_OFFLINE": "1", "HF_DATASETS_OFFLINE": "1", "HF_HOME": tmp_path / "hf"}.items():
+        monkeypatch.setenv(variable, str(value))
+    folder = write_files(tmp_path / "set", FOLDERS[layout])
+    expected = read_by_datasets(folder, tmp_path / "hf")
+    cli.run("put", name, folder, "--format", "imagefolder")
+    assert in_order(read_by_scan(client, name)) == in_order(expected)
+    zipped = shutil.make_archive(tmp_path / "zipped", "zip", folder)
+    assert cli.json("put", name, zipped, "--format", "imagefolder")["unchanged"] == len(expected)
+
+
+@pytest.mark.parametrize(("kind", "suffix"), [("image", "png"), ("audio", "flac"), ("video", "mp4")])
+def test_a_folder_with_metadata_is_updated_and_synced(cli, client, name, tmp_path, kind, suffix):
+    def write(split, **captions):
+        files = {f"{stem}.{suffix}": f"{split} {stem}".encode() for stem in captions}
+        rows = [{"file_name": file, "caption": text} for file, text in zip(files, captions.values(), strict=True)]
+        write_files(tmp_path / "set" / split, files | {"metadata.jsonl": lines(*rows)})
+
+    write("train", a="one", b="two")
+    write("test", a=None)
+    assert "--format imagefolder" in cli.run("put", name, "set", "--dry-run").stderr
+    cli.run("put", name, "set", "--format", "imagefolder")
+    write("test", a="three", c="four")
+    words = (name, "set", "--format", f"{kind}folder")
+    assert "--update" in cli.refusal("put", *words)
+    assert cli.json("put", *words, "--update")["bytes"] == len("test c")
+    write("train", a="one")
+    assert cli.json("sync", *words, "--yes")["removed"] == 1
+    assert in_order(client.scan(name, blobs="bytes").to_pylist()) == in_order(
+        {"path": f"{split}/{stem}.{suffix}", "split": split, "caption": caption, kind: f"{split} {stem}".encode()}
+        for split, stem, caption in [("train", "a", "one"), ("test", "a", "three"), ("test", "c", "four")]
+    )
+
+
+def test_metadata_names_only_the_files_of_its_folder(cli, server, name, tmp_path):
+    write_files(tmp_path, pictures("other.png", "set/a.png"))
+    (tmp_path / "set/link").symlink_to(tmp_path)
+    outside = tmp_path / "other.png"
+    causes = dict.fromkeys(["../other.png", r"..\other.png", str(outside), outside.as_uri()], "leads out")
+    for listed, cause in (causes | {"link/other.png": "behind a link", "b.png": "missing"}).items():
+        write_files(tmp_path, {"set/metadata.jsonl": lines({"file_names": ["a.png"]}, {"file_names": [listed]})})
+        message = cli.refusal("put", name, "set", "--format", "imagefolder")
+        assert "metadata.jsonl: line 2" in message and cause in message
+    write_files(tmp_path, {"set/metadata.jsonl": lines({"image": "a.png"})})
+    assert "file_name" in cli.refusal("put", name, "set", "--format", "imagefolder")
+    with zipfile.ZipFile(tmp_path / "set.zip", "w") as made:
+        made.writestr("../a.png", b"a")
+    assert "leads out" in cli.refusal("put", name, "set.zip", "--format", "imagefolder")
+    assert not server.root.files(name)

@@ -81,9 +81,9 @@ func (f *loadFlags) bindSources(command *cobra.Command) {
 		"`COLUMNS` that tell rows apart (default the primary key, else the path, or a sample's key and shard)")
 	flags.StringSliceVar(&f.Put.PrimaryKey, "primary-key", nil, "`COLUMNS` to make a new dataset's primary key")
 	flags.BoolVar(&f.Put.StableRowIDs, "stable-row-ids", false, "give a new dataset row ids that never change")
-	bindChoice(command, &f.Format, "format", "`FORMAT` of the sources that are files: files, webdataset, csv, "+
-		"jsonl or parquet (default by their names); all but files also take those in a folder",
-		load.Files, load.WebDataset, "csv", "jsonl", "parquet")
+	bindChoice(command, &f.Format, "format", "`FORMAT` of the sources: files, imagefolder, audiofolder, videofolder, "+
+		"webdataset, csv, jsonl or parquet (default by their names, and files for a folder)",
+		slices.Concat([]string{load.Files, load.WebDataset, "csv", "jsonl", "parquet"}, load.MediaFolders)...)
 	flags.BoolVar(&f.NoBlobs, "no-blobs", false, "load a manifest as a plain table")
 	f.bind(command)
 }
@@ -253,12 +253,15 @@ and adds only what is new or was deleted. A known path with other content is ref
 
 A SOURCE is
   a folder or a file   a row for each file, with path, size, content_type and blob
-  s3://bucket/prefix/  the same for each object, which the server lists and refers to or copies in
+  an imagefolder       with --format imagefolder, a folder or a ZIP of images, audio or video: a row
+                       for each file, with its split, and its label or the columns of metadata.jsonl
+  s3://bucket/prefix/  a row for each object, which the server lists and refers to or copies in
   a WebDataset tar     a row for each sample, with key, shard and a column for each extension
   a manifest           a CSV, JSON Lines or Parquet file (- for standard input) with a column of
                        paths or URIs: its rows, with a blob column added`,
 		Example: `  lance-flight put pets photos/ --label-from-dir
   lance-flight put pets more-photos/ --label-from-dir --prefix more/
+  lance-flight put captions coco/ --format imagefolder
   lance-flight put laion shards/*.tar --reference
   lance-flight put clips s3://media/clips/ --external-blob-mode ingest
   lance-flight put speech train.csv --dry-run`,

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/lance-flight/lance-flight/internal/location"
 )
@@ -47,7 +46,7 @@ func (w *walk) bucket(ctx context.Context, source string) (string, error) {
 		switch {
 		case object.URI == "":
 			unnamable = append(unnamable, object.Name)
-		case !w.plan.options.IncludeHidden && slices.ContainsFunc(strings.Split(object.Name, "/"), isHidden):
+		case w.hides(object.Name):
 			w.hidden = append(w.hidden, path)
 		default:
 			listed := content{uri: object.URI, size: object.Size, listed: true}

@@ -38,13 +38,9 @@ func (p *Plan) readFolders(ctx context.Context, sources []string) error {
 	if err != nil {
 		return err
 	}
-	var traits []fileTrait
-	if p.options.LabelFromDir {
-		label, err := w.labelTrait(len(sources) > 1)
-		if err != nil {
-			return err
-		}
-		traits = append(traits, label)
+	traits, err := w.labelTraits(len(sources) > 1)
+	if err != nil {
+		return err
 	}
 	return p.addFiles(sources[0], w, blob, traits)
 }
@@ -53,6 +49,10 @@ func (p *Plan) readFolders(ctx context.Context, sources []string) error {
 func (p *Plan) suggestFormats(w *walk) {
 	if i := slices.IndexFunc(w.files, func(file foundFile) bool { return shard.IsTar(file.path) }); i >= 0 {
 		p.note("%s is stored whole; to load the samples of local tars, pass --format webdataset", w.files[i].path)
+	}
+	if i := slices.IndexFunc(w.files, func(file foundFile) bool { return isMetadata(file) || isZip(file.path) }); i >= 0 {
+		p.note("%s is stored as a row like any file; to read local ZIPs, and to give files the columns of their "+
+			"metadata, pass --format imagefolder", w.files[i].path)
 	}
 }
 

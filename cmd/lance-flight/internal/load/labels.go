@@ -10,14 +10,17 @@ import (
 
 const labelColumn = "label"
 
-// mediaFolder matches the names of folders that say what kind of file they hold, and not of which class.
-var mediaFolder = regexp.MustCompile(
+// kindOfFile matches the names of folders that say what kind of file they hold, and not of which class.
+var kindOfFile = regexp.MustCompile(
 	`^(?i)((jpeg)?image|img|photo|picture|frame|mask|audio|wav|clip|video|file|annotation|label)s?$|^(?i)data$`)
 
-// labelTrait labels each file with the name of the folder of its class. Each of several sources may be one itself.
-func (w *walk) labelTrait(severalSources bool) (fileTrait, error) {
+// labelTraits labels each file with the folder of its class, if that was asked for. Each of several sources may be one.
+func (w *walk) labelTraits(severalSources bool) ([]fileTrait, error) {
+	if !w.plan.options.LabelFromDir {
+		return nil, nil
+	}
 	if depth := w.plan.options.LabelDepth; depth > 0 {
-		return fileTrait{labelColumn, func(path string) string { return folderAbove(path, depth) }}, nil
+		return []fileTrait{{labelColumn, func(path string) string { return folderAbove(path, depth) }}}, nil
 	}
 	folders := w.subfolders()
 	labels, distinct := map[string]string{}, map[string]bool{}
@@ -32,8 +35,8 @@ func (w *walk) labelTrait(severalSources bool) (fileTrait, error) {
 		distinct[labels[folder]] = true
 	}
 	for label := range distinct {
-		if len(distinct) == 1 && mediaFolder.MatchString(label) {
-			return fileTrait{}, fmt.Errorf("--label-from-dir would label every file %q; "+
+		if len(distinct) == 1 && kindOfFile.MatchString(label) {
+			return nil, fmt.Errorf("--label-from-dir would label every file %q; "+
 				"--label-depth 2 takes the folder above that, and --label-depth 1 keeps it", label)
 		}
 	}
@@ -45,7 +48,7 @@ func (w *walk) labelTrait(severalSources bool) (fileTrait, error) {
 	if severalSources || len(labels) == 0 {
 		labels[w.root] = filepath.Base(w.root)
 	}
-	return fileTrait{labelColumn, func(path string) string { return labels[filepath.Dir(path)] }}, nil
+	return []fileTrait{{labelColumn, func(path string) string { return labels[filepath.Dir(path)] }}}, nil
 }
 
 // folderAbove returns the name of the folder that many levels above a file, or "".
@@ -94,5 +97,5 @@ func (s subfolders) isPartOfClass(folder string) bool {
 	}
 	names := s.children[parent]
 	return len(names) == 1 && s.alone[names[0]] > 1 ||
-		!slices.ContainsFunc(names, func(name string) bool { return !mediaFolder.MatchString(name) })
+		!slices.ContainsFunc(names, func(name string) bool { return !kindOfFile.MatchString(name) })
 }

@@ -196,6 +196,9 @@ func (l *linker) contentsOf(paths, bytes arrow.Array, rowOf func(int) int) ([]co
 }
 
 func (p *Plan) listedContent(files *locator, text string) (content, error) {
+	if files.within != nil {
+		return files.within[text], nil
+	}
 	path, info, err := files.find(text)
 	if err != nil {
 		return content{}, err

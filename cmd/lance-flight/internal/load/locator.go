@@ -19,6 +19,8 @@ type locator struct {
 	// folders holds where a relative path may start. The first path that is found decides for all.
 	folders  []string
 	sawBlank bool
+	// within, if set, holds the only files that there are, by name.
+	within map[string]content
 }
 
 // newLocator takes the folder that the manifest was found under, or "".

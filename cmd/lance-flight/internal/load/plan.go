@@ -249,13 +249,16 @@ func (p *Plan) readSources(ctx context.Context, sources []string) error {
 			}
 		}
 	}
-	if p.options.LabelFromDir && len(byFormat[Files])+len(byFormat[bucketFormat]) == 0 {
+	if p.options.LabelFromDir && len(byFormat[Files])+len(byFormat[bucketFormat])+len(byFormat[mediaFormat]) == 0 {
 		return errors.New("--label-from-dir needs a folder among the sources")
 	}
 	if err := p.readFolders(ctx, byFormat[Files]); err != nil {
 		return err
 	}
 	if err := p.readFolders(ctx, byFormat[bucketFormat]); err != nil {
+		return err
+	}
+	if err := p.readMediaFolders(ctx, byFormat[mediaFormat]); err != nil {
 		return err
 	}
 	if err := p.readTars(ctx, byFormat[WebDataset]); err != nil {
@@ -267,6 +270,7 @@ func (p *Plan) readSources(ctx context.Context, sources []string) error {
 const (
 	manifestFormat = "manifest"
 	bucketFormat   = "bucket"
+	mediaFormat    = "media"
 )
 
 func (p *Plan) formatOf(source string) (string, error) {
@@ -282,6 +286,8 @@ func (p *Plan) formatOf(source string) (string, error) {
 	}
 	name, asked, merging := strings.ToLower(source), p.options.Format, p.options.Merging
 	switch {
+	case slices.Contains(MediaFolders, asked):
+		return mediaFormat, nil
 	case asked == WebDataset, asked == "" && !info.IsDir() && shard.IsTar(name):
 		return WebDataset, nil
 	case p.tableFormat() != "", len(p.options.Table.ColumnNames) > 0 && !info.IsDir():

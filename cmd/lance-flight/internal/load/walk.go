@@ -95,6 +95,8 @@ func (w *walk) source(ctx context.Context, source string) (string, error) {
 		return path, w.folder(ctx, path)
 	case !info.Mode().IsRegular():
 		return "", fmt.Errorf("%s is not a regular file", source)
+	case w.unzips(path):
+		return w.zip(ctx, path)
 	}
 	w.add(foundFile{path: path, content: w.plan.fileContent(path, info)})
 	return filepath.Dir(path), nil
@@ -116,7 +118,7 @@ func (w *walk) folder(ctx context.Context, folder string) error {
 	before := w.found
 	for _, entry := range entries {
 		path := filepath.Join(folder, entry.Name())
-		if isHidden(entry.Name()) && !w.plan.options.IncludeHidden {
+		if w.hides(entry.Name()) {
 			w.hidden = append(w.hidden, path)
 			continue
 		}
@@ -131,6 +133,10 @@ func (w *walk) folder(ctx context.Context, folder string) error {
 			return pathError(path, err)
 		case err != nil || !info.Mode().IsRegular():
 			w.odd = append(w.odd, path)
+		case w.unzips(path):
+			if _, err := w.zip(ctx, path); err != nil {
+				return err
+			}
 		default:
 			w.add(foundFile{path: path, content: w.plan.fileContent(path, info)})
 		}
@@ -139,6 +145,15 @@ func (w *walk) folder(ctx context.Context, folder string) error {
 		w.empty = append(w.empty, folder)
 	}
 	return nil
+}
+
+func (w *walk) unzips(path string) bool {
+	return isZip(path) && slices.Contains(MediaFolders, w.plan.options.Format)
+}
+
+// hides reports whether a name with slashes is passed over as hidden.
+func (w *walk) hides(name string) bool {
+	return !w.plan.options.IncludeHidden && slices.ContainsFunc(strings.Split(name, "/"), isHidden)
 }
 
 // isHidden also knows what Windows and macOS leave in folders of pictures.

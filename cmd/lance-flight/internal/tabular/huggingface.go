@@ -11,8 +11,8 @@ import (
 // featureKey is the field metadata that keeps what Hugging Face knows of a column.
 const featureKey = "huggingface:feature"
 
-// mediaType is how Hugging Face stores an image, a sound, a video or a PDF.
-var mediaType = arrow.StructOf(
+// MediaType is how Hugging Face stores an image, a sound, a video or a PDF.
+var MediaType = arrow.StructOf(
 	arrow.Field{Name: "bytes", Type: arrow.BinaryTypes.Binary, Nullable: true},
 	arrow.Field{Name: "path", Type: arrow.BinaryTypes.String, Nullable: true},
 )

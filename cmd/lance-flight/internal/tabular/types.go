@@ -174,7 +174,7 @@ func withoutNulls(kind arrow.DataType) arrow.DataType {
 		return arrow.BinaryTypes.String
 	}
 	if IsMedia(kind) {
-		kind = complete(kind, mediaType)
+		kind = complete(kind, MediaType)
 	}
 	return MapChildren(kind, func(_ int, child arrow.Field) arrow.Field {
 		child.Type = withoutNulls(child.Type)
