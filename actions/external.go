@@ -63,7 +63,8 @@ func (s *Service) HashExternal(ctx context.Context, c auth.Caller, r wire.HashEx
 		return nil, err
 	}
 	if len(r.URIs) > wire.MaxHashedObjects {
-		return nil, wire.Errorf(wire.TooLarge, `"uris" has %d entries; send at most %d`, len(r.URIs), wire.MaxHashedObjects)
+		return nil, wire.Errorf(wire.TooLarge, `"uris" has %d entries; send at most %d`,
+			len(r.URIs), wire.MaxHashedObjects)
 	}
 	result := &wire.HashExternalResult{SHA256: make([]string, len(r.URIs))}
 	err := parallel.Each(ctx, len(r.URIs), externalReads, func(ctx context.Context, i int) (err error) {

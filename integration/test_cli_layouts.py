@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import importlib
 import io
 import json
 import lzma
@@ -94,9 +95,10 @@ def test_a_tar_without_its_end_is_refused_until_it_is_given_one(cli, name, tmp_p
 
 def test_empty_and_padded_shards_load_with_the_rest(cli, name, tmp_path, tar, stored):
     write_files(tmp_path / "set", {"0.tar": tar(), "1.tgz": gzip.compress(tar("a")) + bytes(5000), "2.tar": tar("b")})
+    write_files(tmp_path / "set", {"3.tar.lzma": lzma.compress(tar("c"), lzma.FORMAT_ALONE)})
     assert "no rows" in cli.refusal("put", name, "set/0.tar")
     assert "0.tar: the tar is empty" in cli.run("put", name, "set", "--format", "webdataset").stderr
-    assert stored() == samples_of(tar(), tar("a"), tar("b"))
+    assert stored() == samples_of(tar(), tar("a"), tar("b"), tar("c"))
 
 
 def test_a_hard_link_has_its_targets_bytes_and_metadata_is_no_sample(cli, name, tmp_path, stored):
@@ -227,9 +229,20 @@ FOLDERS = {
 }
 
 
-def read_by_datasets(folder, cache):
+@pytest.fixture
+def datasets(monkeypatch, tmp_path):
+    """The library, kept off the network even if another test has imported it."""
+    settings = ("HF_HUB_OFFLINE", "HF_DATASETS_OFFLINE")
+    for variable, value in (dict.fromkeys(settings, "1") | {"HF_HOME": str(tmp_path / "hf")}).items():
+        monkeypatch.setenv(variable, value)
+    library = importlib.import_module("datasets")
+    for setting in settings:
+        monkeypatch.setattr(library.config, setting, True)
+    return library
+
+
+def read_by_datasets(datasets, folder, cache):
     """The rows of an imagefolder, with bytes for images and names for classes."""
-    import datasets
 
     def plain(value):
         if isinstance(value, dict) and set(value) == {"bytes", "path"}:
@@ -263,11 +276,9 @@ def in_order(rows):
 
 
 @pytest.mark.parametrize("layout", FOLDERS)
-def test_an_imagefolder_is_what_datasets_reads(cli, client, name, tmp_path, monkeypatch, layout):
-    for variable, value in {"HF_HUB_OFFLINE": "1", "HF_DATASETS_OFFLINE": "1", "HF_HOME": tmp_path / "hf"}.items():
-        monkeypatch.setenv(variable, str(value))
+def test_an_imagefolder_is_what_datasets_reads(cli, client, name, tmp_path, datasets, layout):
     folder = write_files(tmp_path / "set", FOLDERS[layout])
-    expected = read_by_datasets(folder, tmp_path / "hf")
+    expected = read_by_datasets(datasets, folder, tmp_path / "hf")
     cli.run("put", name, folder, "--format", "imagefolder")
     assert in_order(read_by_scan(client, name)) == in_order(expected)
     zipped = shutil.make_archive(tmp_path / "zipped", "zip", folder)
@@ -312,3 +323,11 @@ def test_metadata_names_only_the_files_of_its_folder(cli, server, name, tmp_path
         made.writestr("../a.png", b"a")
     assert "leads out" in cli.refusal("put", name, "set.zip", "--format", "imagefolder")
     assert not server.root.files(name)
+
+
+def test_each_column_of_files_comes_back_under_its_own_names(cli, name, tmp_path):
+    files = {"a.jpg": b"a", "a_mask.png": b"m"}
+    write_files(tmp_path / "set", files | {"metadata.csv": b"file_name,mask_file_name\na.jpg,a_mask.png\n"})
+    cli.run("put", name, "set", "--format", "imagefolder")
+    cli.run("get", name, "out")
+    assert read_files(tmp_path / "out") == {"image/a.jpg": b"a", "mask/a_mask.png": b"m"}

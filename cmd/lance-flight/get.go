@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -60,7 +61,7 @@ listed row, FOLDER may also be a file's name.`,
 		if err != nil {
 			return err
 		}
-		options := download.Options{Rows: selector, NameColumn: nameColumn, Columns: description.BlobColumns}
+		options := download.Options{Rows: selector, NameColumns: map[string]string{}, Columns: description.BlobColumns}
 		skipped := []string{}
 		if column == "" {
 			skipped = append(skipped, listsOfBlobs(description.Columns, "")...)
@@ -86,8 +87,9 @@ listed row, FOLDER may also be a file's name.`,
 		}
 		if len(selector.Listed()) == 1 && len(options.Columns) == 1 && namesAFile(target) {
 			target, options.Name = filepath.Dir(target), filepath.Base(target)
-		} else if nameColumn == "" {
-			options.NameColumn = download.NameColumn(description.Columns)
+		}
+		for _, blobs := range options.Columns {
+			options.NameColumns[blobs] = cmp.Or(nameColumn, download.NameColumn(description.Columns, blobs+"_path"))
 		}
 		return getToFolder(c, dataset, description.Version, target, options, skipped)
 	})

@@ -49,5 +49,6 @@ func (a *AllowList) List(ctx context.Context, prefix, cursor string) (*wire.List
 
 // isNamable reports whether a URI leads to the object with this key.
 func isNamable(key string) bool {
-	return path.Clean("/"+key) == "/"+key && !strings.ContainsFunc(key, func(r rune) bool { return r < ' ' || r == '\\' })
+	isRefused := func(r rune) bool { return r < ' ' || r == '\\' }
+	return path.Clean("/"+key) == "/"+key && !strings.ContainsFunc(key, isRefused)
 }

@@ -30,8 +30,8 @@ type Options struct {
 	Columns []string
 	// Schema is the dataset's.
 	Schema *arrow.Schema
-	// NameColumn holds the names of the files. Without one they are numbered.
-	NameColumn string
+	// NameColumns holds, for each blob column, the column of its files' names. Without one they are numbered.
+	NameColumns map[string]string
 	// Name, for a single blob, is used in place of any other.
 	Name string
 	// OnFile is told of each file, once it is written or has failed.
@@ -49,14 +49,16 @@ type File struct {
 	Err   error
 }
 
-// keyColumn holds the stems of WebDataset samples, whose blob columns are named for their extensions.
-const keyColumn = "key"
+var usualNameColumns = []string{
+	"path", "file_path", "filepath", "file_name", "filename", "file", "image_path", "name", shard.KeyColumn, "uri",
+}
 
-// NameColumn returns the column that most likely holds file names, or "".
-func NameColumn(columns []wire.ColumnInfo) string {
-	for _, name := range []string{"path", "file_path", "filepath", "file_name", "filename", "file", "image_path", "name", keyColumn, "uri"} {
+// NameColumn returns the column that most likely holds file names, or "". The preferred ones come before the usual.
+func NameColumn(columns []wire.ColumnInfo, preferred ...string) string {
+	for _, name := range slices.Concat(preferred, usualNameColumns) {
 		found := slices.IndexFunc(columns, func(c wire.ColumnInfo) bool {
-			return strings.EqualFold(c.Name, name) && !c.Blob && (strings.Contains(c.Type, "string") || strings.Contains(c.Type, "utf8"))
+			isText := strings.Contains(c.Type, "string") || strings.Contains(c.Type, "utf8")
+			return strings.EqualFold(c.Name, name) && isText && !c.Blob && len(c.Children) == 0
 		})
 		if found >= 0 {
 			return columns[found].Name
@@ -84,8 +86,8 @@ func ToFolder(ctx context.Context, dataset *client.Dataset, target string, optio
 
 func writeColumn(ctx context.Context, dataset *client.Dataset, out *folder, column string, options Options) error {
 	read := client.ReadOptions{Rows: options.Rows, ChunkBytes: ChunkBytes, NullOnError: true}
-	if options.NameColumn != "" {
-		read.Columns = []string{options.NameColumn}
+	if names := options.NameColumns[column]; names != "" {
+		read.Columns = []string{names}
 	}
 	var file File
 	var pending *pendingFile
@@ -131,8 +133,9 @@ func writeColumn(ctx context.Context, dataset *client.Dataset, out *folder, colu
 }
 
 func (o *Options) nameOf(column string, chunk client.Payload) string {
-	name := ""
-	if found := chunk.Batch.Schema().FieldIndices(o.NameColumn); len(found) > 0 && chunk.Batch.Column(found[0]).IsValid(chunk.Row) {
+	name, names := "", o.NameColumns[column]
+	found := chunk.Batch.Schema().FieldIndices(names)
+	if len(found) > 0 && chunk.Batch.Column(found[0]).IsValid(chunk.Row) {
 		name = chunk.Batch.Column(found[0]).ValueStr(chunk.Row)
 	}
 	extension, isMember := o.extensionOf(column)
@@ -147,7 +150,7 @@ func (o *Options) nameOf(column string, chunk client.Payload) string {
 			number = chunk.Address
 		}
 		name = fmt.Sprint(number, mediatype.ExtensionOf(chunk.Data))
-	case o.NameColumn == keyColumn && (isMember || mediatype.OfName(name) == ""):
+	case names == shard.KeyColumn && (isMember || mediatype.OfName(name) == ""):
 		return name + "." + extension
 	}
 	if len(o.Columns) > 1 {

@@ -24,7 +24,7 @@ func (p *Plan) checkBucket(source string) error {
 		return fmt.Errorf("%s: a source is a local folder or file, or a prefix in s3://, gs:// or az://; "+
 			"list other URIs in a manifest", source)
 	case p.options.Merging, p.options.Format != "" && p.options.Format != Files:
-		return fmt.Errorf("%s: each object in a bucket becomes a row; to read what is in one, download it first", source)
+		return fmt.Errorf("%s: each object in a bucket is one row; to read what it holds, download it first", source)
 	}
 	return nil
 }

@@ -50,7 +50,8 @@ func (p *Plan) suggestFormats(w *walk) {
 	if i := slices.IndexFunc(w.files, func(file foundFile) bool { return shard.IsTar(file.path) }); i >= 0 {
 		p.note("%s is stored whole; to load the samples of local tars, pass --format webdataset", w.files[i].path)
 	}
-	if i := slices.IndexFunc(w.files, func(file foundFile) bool { return isMetadata(file) || isZip(file.path) }); i >= 0 {
+	readable := func(file foundFile) bool { return isMetadata(file) || isZip(file.path) }
+	if i := slices.IndexFunc(w.files, readable); i >= 0 {
 		p.note("%s is stored as a row like any file; to read local ZIPs, and to give files the columns of their "+
 			"metadata, pass --format imagefolder", w.files[i].path)
 	}

@@ -8,6 +8,8 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/zeebo/xxh3"
+
+	"github.com/lance-flight/lance-flight/wire"
 )
 
 // part is the rows of one upload.
@@ -31,27 +33,39 @@ const (
 // addParts plans to send some columns of some rows.
 func (p *Plan) addParts(fields []arrow.Field, runs []run) {
 	schema := arrow.NewSchema(fields, nil)
-	var total int64
+	var total, filled int64
 	for row := range eachRow(runs) {
-		total += row.uploaded(schema)
+		p.Bytes += row.uploaded(schema)
+		total += p.weightOf(row, schema)
 		for c := range row.contents(schema) {
 			if c.uri != "" {
 				p.References++
 			}
 		}
 	}
-	p.Bytes += total
 	limit := min(max(total/wantedParts, minPartBytes), maxPartBytes)
 	var last *part
 	for row := range eachRow(runs) {
-		if last == nil || last.bytes >= limit || last.rows >= maxPartRows {
+		if last == nil || filled >= limit || last.rows >= maxPartRows {
 			last = &part{schema: schema}
 			p.parts = append(p.parts, last)
+			filled = 0
 		}
+		filled += p.weightOf(row, schema)
 		last.rows++
 		last.bytes += row.uploaded(schema)
 		last.runs = extend(last.runs, row)
 	}
+}
+
+// weightOf counts the bytes that a row uploads, and those known to be copied in by the server.
+func (p *Plan) weightOf(row *sourceRow, schema *arrow.Schema) (size int64) {
+	for c := range row.contents(schema) {
+		if c.uri == "" || p.options.Put.ExternalBlobMode == wire.Ingest {
+			size += c.size
+		}
+	}
+	return size
 }
 
 // keepDigests spares the parts that an earlier plan had too a second reading.

@@ -49,7 +49,8 @@ func (p *Plan) walkSources(ctx context.Context, sources []string) (*walk, error)
 			return nil, err
 		}
 		if p.options.Remove && w.found == before {
-			return nil, fmt.Errorf("%s: no files to sync; if it is mounted and meant to be empty, delete its rows", source)
+			return nil, fmt.Errorf("%s: no files to sync; if it is mounted and meant to be empty, delete its rows",
+				source)
 		}
 		w.root = commonFolder(w.root, folder)
 	}

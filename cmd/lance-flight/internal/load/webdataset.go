@@ -87,7 +87,8 @@ func (p *Plan) indexTar(ctx context.Context, t *tarFile) error {
 		return err
 	}
 	if p.options.Reference {
-		return errors.New("the members of a compressed tar have no byte ranges; decompress it, or leave out --reference")
+		return errors.New(
+			"the members of a compressed tar have no byte ranges; decompress it, or leave out --reference")
 	}
 	folder, err := p.scratch.folder()
 	if err != nil {

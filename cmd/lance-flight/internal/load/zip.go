@@ -19,7 +19,7 @@ func isZip(name string) bool { return strings.EqualFold(filepath.Ext(name), ".zi
 // zip adds the members of a ZIP, and returns the folder that stands for it: its path without the extension.
 func (w *walk) zip(ctx context.Context, file string) (string, error) {
 	if w.plan.options.Reference {
-		return "", fmt.Errorf("%s: the members of a ZIP cannot be referred to; unzip it, or leave out --reference", file)
+		return "", fmt.Errorf("%s: a ZIP's members cannot be referred to; unzip it, or leave out --reference", file)
 	}
 	folder := strings.TrimSuffix(file, filepath.Ext(file))
 	if w.seen[file] {

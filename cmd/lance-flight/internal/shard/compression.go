@@ -15,20 +15,22 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"github.com/pierrec/lz4/v4"
 	"github.com/ulikunitz/xz"
+	"github.com/ulikunitz/xz/lzma"
 )
 
-var tarName = regexp.MustCompile(`(?i)\.(tar(\.(gz|bz2|xz|zst|zstd|lz4))?|tgz|tbz2?|txz|tzst)$`)
+var tarName = regexp.MustCompile(`(?i)\.(tar(\.(gz|bz2|xz|lzma|zst|zstd|lz4))?|tgz|tbz2?|txz|tzst)$`)
 
 // IsTar reports whether a file is named as a tar is, compressed or not.
 func IsTar(name string) bool { return tarName.MatchString(name) }
 
 type decoder func(io.Reader) (io.Reader, error)
 
-// decoders holds each compression by its first bytes. Each reads streams that were joined, too.
+// decoders holds each compression by its first bytes. Each but LZMA reads streams that were joined, too.
 var decoders = map[string]decoder{
 	"\x1f\x8b":         func(r io.Reader) (io.Reader, error) { return gzip.NewReader(r) },
 	"BZh":              func(r io.Reader) (io.Reader, error) { return bzip2.NewReader(r), nil },
 	"\xfd7zXZ\x00":     func(r io.Reader) (io.Reader, error) { return xz.NewReader(r) },
+	"\x5d\x00\x00":     func(r io.Reader) (io.Reader, error) { return lzma.NewReader(r) },
 	"\x04\x22\x4d\x18": func(r io.Reader) (io.Reader, error) { return lz4.NewReader(r), nil },
 	"\x28\xb5\x2f\xfd": decodeZstd,
 	"\x50\x2a\x4d\x18": decodeZstd, // the skippable frame that pzstd starts with
@@ -65,7 +67,7 @@ func Expand(ctx context.Context, to io.Writer, file *os.File) error {
 	}
 	_, isFileError := errors.AsType[*os.PathError](err)
 	switch {
-	case err == nil, errors.Is(err, io.EOF), errors.Is(err, gzip.ErrHeader) && isPadding(compressed):
+	case err == nil, (errors.Is(err, io.EOF) || errors.Is(err, gzip.ErrHeader)) && isPadding(compressed):
 		return ctx.Err()
 	case isFileError:
 		return fmt.Errorf("expanding it into the temporary folder: %w", errors.Unwrap(err))

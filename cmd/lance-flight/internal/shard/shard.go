@@ -57,7 +57,8 @@ func Read(ctx context.Context, file *os.File) (*Index, error) {
 	for start := int64(0); start < info.Size(); index.Archives++ {
 		a := archive{Index: index, end: start, byName: map[string]Member{}, byKey: map[string]Sample{}}
 		failure := a.read(ctx, io.NewSectionReader(file, start, info.Size()-start), start)
-		if !errors.Is(failure, io.EOF) && !errors.Is(failure, io.ErrUnexpectedEOF) && !errors.Is(failure, tar.ErrHeader) {
+		if !errors.Is(failure, io.EOF) && !errors.Is(failure, io.ErrUnexpectedEOF) &&
+			!errors.Is(failure, tar.ErrHeader) {
 			return nil, failure
 		}
 		zeros, err := countZeros(io.NewSectionReader(file, a.end, max(info.Size()-a.end, 0)))
