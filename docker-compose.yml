@@ -16,6 +16,8 @@ x-replica: &replica
     - ./deploy/auth.json:/etc/lance-flight/auth.json:ro
     # Uploads wait here when the bucket is slower than the clients.
     - /tmp
+    # Each replica gets a volume of its own for its cache.
+    - /cache
 
 x-replica-environment: &replica-environment
   LANCE_FLIGHT_ROOT: s3://lance/datasets?region=us-east-1&endpoint=http://s3:7070&use_path_style=true
@@ -24,6 +26,8 @@ x-replica-environment: &replica-environment
   LANCE_FLIGHT_HTTP_LISTEN: 0.0.0.0:8816
   LANCE_FLIGHT_AUTH_FILE: /etc/lance-flight/auth.json
   LANCE_FLIGHT_MEMORY_LIMIT: 768MiB
+  LANCE_FLIGHT_CACHE_DIR: /cache
+  LANCE_FLIGHT_CACHE_SIZE: 2GiB
   LANCE_FLIGHT_LOG_FORMAT: json
   AWS_ACCESS_KEY_ID: local-access-key
   AWS_SECRET_ACCESS_KEY: local-secret-key

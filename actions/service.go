@@ -11,6 +11,8 @@ import (
 type Config struct {
 	Catalog *dataset.Catalog
 	Minter  *links.Minter
+	// Cached is set if the server has a disk cache.
+	Cached bool
 	// Limits are this server's own, which server_info lists beside the protocol's.
 	Limits map[string]int64
 }
@@ -19,10 +21,11 @@ type Config struct {
 type Service struct {
 	catalog *dataset.Catalog
 	minter  *links.Minter
+	cached  bool
 	limits  map[string]int64
 }
 
 // New returns a service.
 func New(config Config) *Service {
-	return &Service{catalog: config.Catalog, minter: config.Minter, limits: config.Limits}
+	return &Service{catalog: config.Catalog, minter: config.Minter, cached: config.Cached, limits: config.Limits}
 }

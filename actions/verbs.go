@@ -36,6 +36,8 @@ var verbs = []verb{
 	{"explain", parsed(ticket.Parse, (*Service).Explain),
 		"Plan a read's payload requests without making them. The body is a ticket."},
 	{"list_datasets", decoded((*Service).Datasets), "Name the datasets that the caller may read. {prefix, ignore_case}"},
+	{"warm", parsed(ticket.Parse, (*Service).Warm),
+		"Bring what a read needs into this replica's disk cache. The body is a ticket."},
 	{"describe", decoded((*Service).Describe),
 		"Give a version's rows, fragments, columns, primary key and indexes. {dataset, version, tag}"},
 	{"list_versions", decoded((*Service).ListVersions),

@@ -11,7 +11,7 @@ from arena import Arena, Peer
 from measure import Contender, Rounds, Work
 from samples import BLOB_SCHEMA, FRAGMENTS, MIB, blob_batches, ordinary_columns, payload
 
-# Far past any processor cache. The server caches no payloads.
+# Far past any processor cache.
 DATASET_BYTES = 512 * MIB
 SCANNED_ROWS = 1_000_000
 
@@ -21,13 +21,19 @@ def _warm(arena: Arena, name: str) -> None:
         Path(path).read_bytes()
 
 
-def random_blobs(rounds: Rounds, arena: Arena, title: str, size: int, count: int, streamed: bool = False) -> Work:
-    """A streamed read drops each batch when the next arrives. pylance has no such call, and returns all at once."""
+def stored_blobs(arena: Arena, size: int) -> tuple[str, int]:
+    """The name and the rows of a dataset of blobs of that size."""
     name, rows = f"blobs-{size}", DATASET_BYTES // size
     if not arena.direct.files(name):
         batches = pa.RecordBatchReader.from_batches(BLOB_SCHEMA, blob_batches(rows, size))
         arena.direct.write(name, batches, max_rows_per_file=rows // FRAGMENTS)
     _warm(arena, name)
+    return name, rows
+
+
+def random_blobs(rounds: Rounds, arena: Arena, title: str, size: int, count: int, streamed: bool = False) -> Work:
+    """A streamed read drops each batch when the next arrives. pylance has no such call, and returns all at once."""
+    name, rows = stored_blobs(arena, size)
     dataset = arena.root.lance(name)
 
     def contender(

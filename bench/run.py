@@ -14,6 +14,7 @@ sys.path.insert(0, str(REPO / "integration"))
 os.environ.setdefault("LANCE_LOG", "error")
 
 import arena  # noqa: E402
+import epochs  # noqa: E402
 import growth  # noqa: E402
 import lookups  # noqa: E402
 import report  # noqa: E402
@@ -25,6 +26,7 @@ from writes import appends, put, upsert  # noqa: E402
 
 RESULTS_HEADING = "## Results\n\n"
 GROWTH = "growth"
+PIECES = "a million pieces"
 
 Plan = dict[str, Callable[[Rounds, arena.Arena, str], Work]]
 
@@ -53,6 +55,9 @@ ON_DISK: Plan = {
 }
 ON_S3: Plan = {
     "256 random 16 KiB blobs, S3 + 25 ms": partial(random_blobs, size=16 * KIB, count=256),
+    "The same in a first epoch, with a disk cache": epochs.first,
+    "The same in a second epoch": partial(epochs.second, readers=1, batches=1),
+    "A second epoch of 8 readers": partial(epochs.second, readers=8, batches=4),
     "16 writers appending, S3 + 25 ms": partial(appends, each=1),
     "The same under upload names, S3 + 25 ms": partial(appends, each=1, named=True),
 }
@@ -60,7 +65,9 @@ ON_S3: Plan = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("only", nargs="?", default="", help=f"a pattern for the titles to run, or {GROWTH!r}")
+    parser.add_argument(
+        "only", nargs="?", default="", help=f"a pattern for the titles to run, {GROWTH!r} or {PIECES!r}"
+    )
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=0.4, help="the least time for each contender in each round")
     parser.add_argument("--publish", action="store_true", help="write the results and the chart into docs/")
@@ -86,6 +93,8 @@ def main() -> None:
     results = report.markdown(works, growths)
     if growths:
         results += f"\n{lookups.requests()}\n"
+    if re.search(options.only, PIECES):
+        results += f"\n{epochs.million_pieces()}\n"
     print(results)
     if options.publish:
         page = REPO / "docs/performance.md"

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"testing"
 	"testing/iotest"
 
@@ -37,6 +38,21 @@ func TestReadBlobsWithRangesColumnsAndChunks(t *testing.T) {
 	plan, err := dataset.Explain(t.Context(), "image", client.ReadOptions{Tuning: client.Tuning{MaxGapBytes: new(uint64(0))}})
 	require.NoError(t, err)
 	require.EqualValues(t, 350, plan.BytesReturned)
+}
+
+func TestWarmReportsEveryRow(t *testing.T) {
+	dataset := newDataset(t)
+	schema := arrow.NewSchema([]arrow.Field{client.BlobField("image")}, nil)
+	put(t, dataset, client.FromBatches(fromJSON(t, schema, `[{"image": {"data": "YQ=="}}, {"image": null}]`)))
+	var total, done atomic.Int64
+	warmed, err := dataset.Warm(t.Context(), client.WarmOptions{
+		OnStart: total.Store, OnProgress: func(rows, _ int64) { done.Add(rows) },
+	})
+	require.NoError(t, err)
+	require.Zero(t, warmed.Bytes, "this server has no cache")
+	require.Equal(t, []int64{2, 2}, []int64{total.Load(), done.Load()})
+	_, err = dataset.Warm(t.Context(), client.WarmOptions{Columns: []string{"absent"}})
+	requireReason(t, wire.BadRequest, err)
 }
 
 func TestAColumnCalledSizeCanComeWithTheBlobs(t *testing.T) {

@@ -133,6 +133,7 @@ NEEDS = {
         action("describe"),
         action("list_versions"),
         action("explain", op="scan"),
+        action("warm", op="scan"),
         *(action(verb, column="blob") for verb in ("signed_url", "public_url", "object_url")),
     ],
     "write": [

@@ -81,6 +81,10 @@ def replicas(services, tmp_path_factory):
         for name in REPLICAS:
             local = {f"s3:{s3_port}": s3_address, published(s3, s3_port): s3_address}
             local |= {volume["target"]: volume["source"] for volume in mounted_files(services[name])}
+            cache = services[name]["environment"]["LANCE_FLIGHT_CACHE_DIR"]
+            assert cache in [volume["target"] for volume in services[name]["volumes"]]
+            assert re.search(rf"^COPY .*--chown=.* {cache}$", DOCKERFILE, re.MULTILINE)
+            local[cache] = str(tmp_path_factory.mktemp("cache"))
             settings = json.dumps({**IMAGE_ENVIRONMENT, **services[name]["environment"]})
             environment = json.loads(
                 re.sub("|".join(map(re.escape, local)), lambda m, local=local: local[m[0]], settings)

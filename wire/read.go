@@ -139,6 +139,11 @@ type DiffRequest struct {
 	On Key `json:"on,omitzero"`
 }
 
+// WarmResult says how many of the bytes that a ticket reads are now in one replica's disk cache.
+type WarmResult struct {
+	Bytes int64 `json:"bytes"`
+}
+
 // ExplainResult describes the payload reads that a ticket would cause.
 type ExplainResult struct {
 	Version       uint64 `json:"version"`

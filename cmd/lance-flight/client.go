@@ -35,7 +35,8 @@ func addClientCommands(root *cobra.Command) {
 			root.AddCommand(command)
 		}
 	}
-	group("Moving data:", newPutCommand(), newSyncCommand(), newGetCommand(), newCopyCommand(), newURLCommand())
+	group("Moving data:", newPutCommand(), newSyncCommand(), newGetCommand(), newCopyCommand(), newURLCommand(),
+		newWarmCommand())
 	group("Looking:", newListCommand(), newDescribeCommand(), newScanCommand(), newSearchCommand(), newSQLCommand(),
 		newVersionsCommand(), newDiffCommand(), newUploadsCommand(), newInfoCommand())
 	group("Curating:", newMergeCommand(), newUpdateCommand(), newDeleteCommand(), newEraseCommand(),

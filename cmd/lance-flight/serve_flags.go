@@ -43,6 +43,8 @@ func bindServeFlags(command *cobra.Command) *serveOptions {
 	flags.StringVar(&c.TLSClientCA, "tls-client-ca", "", "PEM `FILE` of authorities; clients must show a certificate from one")
 	flags.StringVar(&c.SigningKeyFile, "signing-key-file", "", "`FILE` with the secret for server links, at least 32 bytes (default a key under the root)")
 
+	flags.StringVar(&c.CacheDir, "cache-dir", "", "local `FOLDER` in which to keep what was read from buckets")
+	flags.Var((*byteSize)(&c.CacheSize), "cache-size", "disk space for that, as in 200GiB (default half of what is free)")
 	flags.Var((*byteSize)(&c.MemoryLimit), "memory-limit", "memory to stay within, as in 512MiB (default 3/4 of the container's, or half the machine's)")
 	bindDuration(flags, &c.UploadTTL, "upload-ttl", server.DefaultUploadTTL, "when an uncommitted upload expires")
 	bindDuration(flags, &c.StallTimeout, "stall-timeout", server.DefaultStallTimeout, "end a stream whose client does nothing for this long")

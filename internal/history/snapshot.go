@@ -42,6 +42,9 @@ type File struct {
 // Path returns the file's path inside the dataset.
 func (f File) Path() string { return f.Naming.ManifestPath(f.Version) }
 
+// Stamp tells the file from another of its name.
+func (f File) Stamp() string { return f.stamp }
+
 // Origin names a snapshot in a record. Version zero is none.
 type Origin struct {
 	Version  uint64 `json:"version"`

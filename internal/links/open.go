@@ -8,6 +8,7 @@ import (
 	"io"
 
 	"github.com/lance-flight/lance-flight/blobstore"
+	"github.com/lance-flight/lance-flight/blobstore/diskcache"
 	"github.com/lance-flight/lance-flight/internal/auth"
 	"github.com/lance-flight/lance-flight/internal/budget"
 	"github.com/lance-flight/lance-flight/internal/lance"
@@ -28,6 +29,7 @@ type LinkedBlob struct {
 	minter *Minter
 	link   auth.Link
 	object blobstore.Object
+	read   *diskcache.Read // set for an external blob
 }
 
 // OpenLink checks a link's token, and that its blob is still there and still allowed.
@@ -51,13 +53,15 @@ func (m *Minter) OpenLink(ctx context.Context, token string) (*LinkedBlob, error
 		}
 	}
 	if link.Version != 0 {
-		if err := m.requireReference(ctx, link, blob.extent(0, link.Length)); err != nil {
+		table, err := m.requireReference(ctx, link, blob.extent(0, link.Length))
+		if err != nil {
 			return nil, err
 		}
+		blob.read = table.NewRead()
 	}
 
-	// Ask the store itself: a file that the scheduler holds open stays readable after it is deleted.
-	info, err := blob.object.Store.Stat(ctx, blob.object.Key)
+	// Ask the store itself: a file that is cached or held open stays readable after it is deleted.
+	info, err := blob.object.Store.Stat(blob.read.Context(ctx), blob.object.Key)
 	if err == nil && link.Length > 0 && link.Length > info.Size-link.Offset {
 		err = blobstore.ErrShort
 	}
@@ -82,7 +86,7 @@ func (b *LinkedBlob) ContentType(ctx context.Context, start []byte) (string, err
 	if int64(len(start)) >= min(b.Length, mediatype.SniffBytes) {
 		return mediatype.ForBrowser(start), nil
 	}
-	contentType, err := b.minter.sniffExtent(ctx, b.extent(0, b.Length))
+	contentType, err := b.minter.sniffExtent(b.read.Context(ctx), b.extent(0, b.Length))
 	return contentType, b.classify(ctx, err)
 }
 
@@ -90,7 +94,7 @@ func (b *LinkedBlob) ContentType(ctx context.Context, start []byte) (string, err
 func (b *LinkedBlob) Open(ctx context.Context, offset, length int64) io.ReadCloser {
 	account := b.minter.budget.NewAccount(ctx)
 	return &linkReader{
-		stream:   b.minter.scheduler.Stream(ctx, account, b.extent(offset, length)),
+		stream:   b.minter.scheduler.Stream(b.read.Context(ctx), account, b.extent(offset, length)),
 		account:  account,
 		classify: func(err error) error { return b.classify(ctx, err) },
 	}

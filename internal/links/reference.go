@@ -45,27 +45,27 @@ func (k *knownReferences) set(r reference, exists bool) {
 }
 
 // requireReference ends the link to an external blob with its row, as erasing leaves the object itself. The link holds
-// while its version does, and after that while the latest refers to the same bytes.
-func (m *Minter) requireReference(ctx context.Context, link auth.Link, blob blobstore.Extent) error {
-	_, err := m.catalog.Table(ctx, auth.Anyone(), wire.At{Dataset: link.Dataset, Version: &link.Version})
+// while its version does, and after that while the latest refers to the same bytes. It returns that table.
+func (m *Minter) requireReference(ctx context.Context, link auth.Link, blob blobstore.Extent) (*scan.Table, error) {
+	own, err := m.catalog.Table(ctx, auth.Anyone(), wire.At{Dataset: link.Dataset, Version: &link.Version})
 	if wire.ReasonOf(err) != wire.VersionNotFound {
-		return err
+		return own, err
 	}
 	latest, err := m.catalog.Table(ctx, auth.Anyone(), wire.At{Dataset: link.Dataset})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	exists, known := m.references.get(reference{latest.ID, blob})
 	if !known {
 		if exists, err = refersTo(ctx, latest, blob); err != nil {
-			return err
+			return nil, err
 		}
 		m.references.set(reference{latest.ID, blob}, exists)
 	}
 	if !exists {
-		return wire.Errorf(wire.VersionNotFound, "this link's row has been removed from the dataset")
+		return nil, wire.Errorf(wire.VersionNotFound, "this link's row has been removed from the dataset")
 	}
-	return nil
+	return latest, nil
 }
 
 func refersTo(ctx context.Context, table *scan.Table, blob blobstore.Extent) (found bool, err error) {

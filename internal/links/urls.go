@@ -74,7 +74,7 @@ func (m *Minter) Read(ctx context.Context, table *scan.Table, plan *ticket.Plan,
 	if plan.WantsURLs() {
 		options.Mint = (&signing{Minter: m, dataset: table.Name, lifetime: lifetime}).forScan()
 	}
-	return table.Read(ctx, plan, options)
+	return table.Read(table.NewRead().Context(ctx), plan, options)
 }
 
 func (s *signing) forScan() scan.Minter {

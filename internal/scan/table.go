@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/lance-flight/lance-flight/blobstore"
+	"github.com/lance-flight/lance-flight/blobstore/diskcache"
 	"github.com/lance-flight/lance-flight/internal/history"
 	"github.com/lance-flight/lance-flight/internal/lance"
 	"github.com/lance-flight/lance-flight/wire"
@@ -71,4 +72,9 @@ func (t *Table) lost(ctx context.Context, object blobstore.Object, offset int64,
 		return wire.Errorf(wire.VersionNotFound, "%s was dropped while it was being read", t)
 	}
 	return wire.Errorf(wire.Corrupt, "%s: at %d: %w", object.Key, offset, err)
+}
+
+// NewRead begins a read of the table, as the disk cache knows it.
+func (t *Table) NewRead() *diskcache.Read {
+	return diskcache.NewRead(t.history.Key(t.File.Path()), t.File.Stamp())
 }

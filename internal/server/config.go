@@ -40,7 +40,8 @@ type Config struct {
 	TLSCert, TLSKey, TLSClientCA string
 	SigningKeyFile               string
 
-	MemoryLimit             int64
+	CacheDir                string
+	CacheSize, MemoryLimit  int64
 	UploadTTL, StallTimeout time.Duration
 	Pprof                   bool
 

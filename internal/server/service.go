@@ -2,11 +2,13 @@ package server
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 
 	"github.com/lance-flight/lance-flight/actions"
 	"github.com/lance-flight/lance-flight/blobstore"
+	"github.com/lance-flight/lance-flight/blobstore/diskcache"
 	"github.com/lance-flight/lance-flight/internal/budget"
 	"github.com/lance-flight/lance-flight/internal/dataset"
 	"github.com/lance-flight/lance-flight/internal/external"
@@ -33,6 +35,14 @@ func (s *Server) openService(ctx context.Context) (core, error) {
 		return core{}, fmt.Errorf("--root: %w", err)
 	}
 	s.onClose(root.Close)
+	cache, err := s.openCache(ctx, root)
+	if err != nil {
+		return core{}, err
+	}
+	if cache != nil {
+		root = cache.Root()
+		opener = cache.External(opener)
+	}
 	root.RegisterMetrics(s.metrics)
 	externals, err := external.NewAllowList(root, config.AllowExternal, opener)
 	if err != nil {
@@ -57,7 +67,7 @@ func (s *Server) openService(ctx context.Context) (core, error) {
 		return core{}, err
 	}
 	s.runInBackground(catalog.RunSweeper)
-	service := actions.New(actions.Config{Catalog: catalog, Minter: minter, Limits: map[string]int64{
+	service := actions.New(actions.Config{Catalog: catalog, Minter: minter, Cached: cache != nil, Limits: map[string]int64{
 		"memory_limit_bytes":    config.MemoryLimit,
 		"max_sort_bytes":        query.WorkingBytes(memory),
 		"max_group_bytes":       query.WorkingBytes(memory),
@@ -66,6 +76,28 @@ func (s *Server) openService(ctx context.Context) (core, error) {
 	}})
 	requests := budget.NewRequests(config.MemoryLimit/8*3, s.metrics)
 	return core{service: service, minter: minter, budget: memory, requests: requests}, nil
+}
+
+// openCache returns nil for a server without one.
+func (s *Server) openCache(ctx context.Context, root *blobstore.Store) (*diskcache.Cache, error) {
+	switch size := s.config.CacheSize; {
+	case s.config.CacheDir == "" && size != 0:
+		return nil, errors.New("--cache-size needs --cache-dir")
+	case s.config.CacheDir == "":
+		return nil, nil
+	case size != 0 && size < diskcache.MinSize:
+		return nil, fmt.Errorf("--cache-size is %d bytes; give at least 1MiB, with a unit, as in 200GiB", size)
+	}
+	cache, err := diskcache.Open(ctx, diskcache.Config{
+		Dir: s.config.CacheDir, Size: s.config.CacheSize, Memory: s.config.MemoryLimit / 8,
+		Registerer: s.metrics, Logger: s.config.Logger,
+	}, root)
+	if err != nil {
+		return nil, fmt.Errorf("--cache-dir: %w", err)
+	}
+	s.onClose(cache.Close)
+	s.runInBackground(cache.Run)
+	return cache, nil
 }
 
 // runInBackground runs work until the server closes.

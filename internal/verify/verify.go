@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/lance-flight/lance-flight/blobstore"
+	"github.com/lance-flight/lance-flight/blobstore/diskcache"
 	"github.com/lance-flight/lance-flight/internal/draft"
 	"github.com/lance-flight/lance-flight/internal/folder"
 	"github.com/lance-flight/lance-flight/internal/history"
@@ -32,6 +33,7 @@ func Version(ctx context.Context, engine *scan.Engine, h *history.History, reque
 ) (*wire.VerifyResult, error) {
 	// The store is what is being checked, so nothing may come from a cache.
 	engine.Forget(h.Name)
+	ctx = diskcache.Bypass(ctx)
 	var table *scan.Table
 	snapshot, err := h.Find(ctx, request.At)
 	if err == nil {

@@ -196,6 +196,17 @@ class Dataset(Upkeep):
         next(stream)
         return stream
 
+    def warm(
+        self,
+        columns: Sequence[str] | None = None,
+        filter: str | None = None,
+        *,
+        blobs: BlobForm = "bytes",
+        **options: Any,
+    ) -> Result:
+        """Brings what that `scan` would read into one replica's disk cache. See `bytes`, which is 0 if it has none."""
+        return self._act("warm", op="scan", **self._scan_ticket(columns, filter, {**options, "blobs": blobs}))
+
     def take(
         self, indices: Iterable[int], columns: Sequence[str] | None = None, *, blobs: BlobForm = "bytes", **options: Any
     ) -> pa.Table:

@@ -240,6 +240,16 @@ public final class Dataset {
     return new ScanReader(client, pinned(options.keys));
   }
 
+  /**
+   * Brings the selected rows, with their blobs, into the disk cache of one replica.
+   *
+   * @return how many bytes that is, or 0 if the replica has no cache
+   */
+  public long warm(ScanOptions options) {
+    Map<String, Object> ticket = Json.with(pinned(options.keys), "blobs", "bytes");
+    return ((Number) client.action("warm", ticket).get("bytes")).longValue();
+  }
+
   /** Divides a scan into parts of about 32 MiB which, read in order, give what the scan would. */
   public List<ScanSplit> split(ScanOptions options) {
     return split(pinned(options.keys));

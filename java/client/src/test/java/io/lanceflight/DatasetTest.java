@@ -194,6 +194,7 @@ class DatasetTest {
     assertPayloads(expected, dataset, RowSelector.all());
 
     List<Long> read = new ArrayList<>();
+    assertEquals(0, dataset.warm(ScanOptions.builder().build()), "this server has no cache");
     for (ScanSplit split : dataset.split(ScanOptions.builder().build(), 3)) {
       read.addAll(ids(client.read(shipped(split, ScanSplit.class))));
     }
