@@ -17,6 +17,8 @@ type Profile struct {
 	Prefetch bool
 	// Retries is set if a request fails only after a long wait, which each further request would repeat.
 	Retries bool
+	// FreeCopies is set if a copy of an object is a link, which takes no space and the same time at any size.
+	FreeCopies bool
 
 	presigns    bool
 	workers     int
@@ -42,7 +44,7 @@ type pacing struct {
 var (
 	// On disk a request costs about as much as copying a page.
 	localProfile = Profile{
-		TailBytes: 2 << 10, SlabBytes: 2 << 20,
+		TailBytes: 2 << 10, SlabBytes: 2 << 20, FreeCopies: true,
 		workers: 1, gap: 4 << 10, target: 64 << 20, streamChunk: 512 << 10,
 		pacing: pacing{aheadGroups: 1, aheadBytes: math.MaxInt64, concurrency: 16, inline: true},
 	}

@@ -110,6 +110,22 @@ def test_rows_keep_their_order_around_a_large_fragment(server, name):
     assert dataset.to_table()["id"].combine_chunks().equals(pa.arange(0, first))
 
 
+@pytest.mark.parametrize("stable", [False, True], ids=["addresses", "stable ids"])
+def test_rows_keep_their_order_before_a_fragment_that_keeps_its_deleted_rows(server, name, stable):
+    client = server.client
+    for first, end in ((0, 2), (2, 5), (5, 600_000)):
+        client.put(name, pa.table({"id": pa.arange(first, end)}), stable_row_ids=stable)
+    server.root.lance(name).delete("id = 6")
+    assert client.action("compact", name)["fragments_removed"] == 2
+    assert client.action("delete", name, version=4, indices=[1, 6])["rows"] == 2
+    client.action("cleanup", name, older_than_seconds=0)
+    server.root.lance(name).validate()
+    assert fragment_rows(server.root.lance(name)) == [4, 599_993]
+    assert ids(server.root.lance(name), limit=7) == [0, 2, 3, 4, 5, 8, 9]
+    server.root.lance(name).optimize.compact_files()
+    assert ids(server.root.lance(name), limit=7) == [0, 2, 3, 4, 5, 8, 9]
+
+
 def test_stable_row_ids_and_row_versions_survive(server, name):
     server.root.write(name, pa.table({"id": range(50), "n": [0] * 50}), enable_stable_row_ids=True)
     server.client.put(name, pa.table({"id": range(50, 90), "n": [0] * 40}))

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from harness import refused
+from harness import noise, refused
 
 
 def rows(first, count):
@@ -146,3 +146,88 @@ def test_lances_product_quantizer_is_built_again(server, name, metric, bits):
     client.put(name, rows(600, 20))
     server.root.lance(name).optimize.compact_files()
     assert recall() > 0.6
+
+
+def segments(server, name):
+    return {index.name: len(index.segments) for index in server.root.lance(name).describe_indices()}
+
+
+def index_bytes(server, name):
+    return sum(file.stat().st_size for file in server.root.files(name) if "_indices" in file.parts)
+
+
+def create_indexes(client, name):
+    for column, kind in {"id": "btree", "owner": "bitmap", "vector": "ivf_sq"}.items():
+        client.action("create_index", name, column=column, type=kind)
+
+
+def nearest_ids(server, name, vector):
+    """The five nearest by the index, on which Lance and the server agree."""
+    nearest = {"column": "vector", "q": vector, "k": 5, "refine_factor": 4}
+    found = server.root.lance(name).to_table(columns=["id", "_distance"], nearest=nearest)["id"].to_pylist()
+    ours = server.client.scan(name, columns=["id"], nearest={"column": "vector", "vector": vector, "k": 5})
+    assert ours["id"].to_pylist() == found
+    return found
+
+
+@pytest.mark.parametrize("builder", ["server", "lance"])
+def test_extending_an_index_costs_what_the_new_rows_do(server, name, builder):
+    client, root = server.client, server.root
+    client.put(name, rows(0, 20_000))
+    if builder == "lance":
+        root.lance(name).create_scalar_index("id", "BTREE")
+        root.lance(name).create_scalar_index("owner", "BITMAP")
+        root.lance(name).create_index("vector", "IVF_SQ", num_partitions=2, max_iters=1)
+    create_indexes(client, name)
+    whole = index_bytes(server, name)
+    for first in range(20_000, 20_120, 10):
+        client.put(name, rows(first, 10))
+        create_indexes(client, name)
+    assert index_bytes(server, name) - whole < whole / 4
+    assert set(unindexed(client, name).values()) == {0}
+    assert max(segments(server, name).values()) <= 4
+
+    for _ in ("as they are", "merged by Lance"):
+        assert found_by_lance(server, name, "id in (7, 20003, 20119)") == [7, 20_003, 20_119]
+        assert found_by_lance(server, name, "owner = 'owner-2-of-rows'") == list(range(2, 20_120, 5))
+        assert nearest_ids(server, name, rows(20_110, 10)["vector"][3].as_py())[0] == 20_113
+        root.lance(name).optimize.optimize_indices(num_indices_to_merge=9)
+    assert set(segments(server, name).values()) == {1}
+
+
+def test_vectors_outside_the_trained_range_train_the_index_again(server, name):
+    far = rows(500, 6).set_column(2, "vector", pa.array([[9.0 + i] * 8 for i in range(6)], pa.list_(pa.float32(), 8)))
+    for table in (rows(0, 500), far):
+        server.client.put(name, table)
+        server.client.action("create_index", name, column="vector")
+    assert segments(server, name) == {"vector_idx": 1}
+    assert nearest_ids(server, name, [14.0] * 8) == [505, 504, 503, 502, 501]
+
+
+@pytest.mark.parametrize("stable", [False, True], ids=["addresses", "stable ids"])
+@pytest.mark.parametrize("change", ["compact", "merge", "upsert"])
+def test_a_segment_that_stays_does_not_answer_for_rows_that_left_it(server, name, stable, change):
+    client, small = server.client, rows(2000, 20)
+    well_filled = rows(0, 2000).append_column("filling", pa.array([noise(8400, i) for i in range(2000)]))
+    client.put(name, well_filled, stable_row_ids=stable)
+    client.put(name, small, max_rows_per_file=10)
+    create_indexes(client, name)
+    whole, vector = index_bytes(server, name), small["vector"][11].as_py()
+    before = nearest_ids(server, name, vector)
+    if change == "compact":
+        assert client.action("compact", name)["fragments_removed"] == 2
+    else:
+        changed = small.slice(11, 1).set_column(1, "owner", [["nobody"]])
+        client.put(name, changed.set_column(2, "vector", rows(0, 1)["vector"]), mode=change, on="id")
+        create_indexes(client, name)
+    assert index_bytes(server, name) - whole < whole / 4
+    assert set(unindexed(client, name).values()) == {0}
+
+    for _ in ("as they are", "merged by Lance"):
+        owned = found_by_lance(server, name, "owner = 'owner-1-of-rows' and id >= 2010")
+        found = nearest_ids(server, name, vector)
+        if change == "compact":
+            assert (owned, found) == ([2011, 2016], before)
+        else:
+            assert (owned, found[:4]) == ([2016], before[1:])
+        server.root.lance(name).optimize.optimize_indices(num_indices_to_merge=9)

@@ -2,9 +2,11 @@ package dataset
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -39,4 +41,26 @@ func TestCompactionThatAlwaysLosesGivesUpAndLeavesNoFile(t *testing.T) {
 	require.Len(t, rows, 40-8, "a row goes in each round")
 	require.Equal(t, before, dataKeys(t, store))
 	rival.requireRows(rows)
+}
+
+func TestRowsAppendedDuringACompactionStayLast(t *testing.T) {
+	store := blobstore.OpenMemory()
+	appender, rows := newWritingRig(t, store), randomRows(rand.New(rand.NewPCG(2, 2)), 0, 50)
+	_, err := appender.put(rows[:40], `"commit": true, "max_rows_per_file": 20`)
+	require.NoError(t, err)
+
+	appendOnce := sync.OnceValue(func() error {
+		_, err := appender.put(rows[40:], `"commit": true`)
+		return err
+	})
+	hook := func(_ context.Context, call storetest.Call, do func() error) error {
+		if call.Op == storetest.Put && strings.Contains(call.Key, "/checksums/") {
+			return errors.Join(appendOnce(), do())
+		}
+		return do()
+	}
+	result, err := newWritingRig(t, storetest.Wrap(store, hook)).Compact(t.Context(), wire.CompactRequest{})
+	require.NoError(t, err)
+	require.Equal(t, wire.CompactResult{Version: 3, FragmentsRemoved: 2, FragmentsAdded: 1}, *result)
+	appender.requireRows(rows)
 }

@@ -3,6 +3,7 @@ package index
 
 import (
 	"context"
+	"errors"
 	"os"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -13,7 +14,7 @@ import (
 	"github.com/lance-flight/lance-flight/wire"
 )
 
-// Build is what a builder is given to write one segment, which covers all the rows.
+// Build is what a builder is given to write one segment.
 type Build struct {
 	// Column is the dotted name of Field, for messages.
 	Column string
@@ -22,6 +23,9 @@ type Build struct {
 	Metric string
 	// Details are those of the index that is being built again, if it is.
 	Details []byte
+	// Model, if set, is a segment of vectors that stays. The new one shares its centroids and its quantizer, without
+	// which Lance would not merge the two.
+	Model *Segment
 	// Format is that of the files.
 	Format       string
 	StableRowIDs bool
@@ -34,6 +38,9 @@ type Build struct {
 	// Create starts a file in the segment's folder. The builder closes it, and the caller tidies up after a failure.
 	Create func(ctx context.Context, name string) (*blobstore.Writer, error)
 }
+
+// ErrUnfitModel says that a build cannot use its Model, so the whole index must be trained again.
+var ErrUnfitModel = errors.New("the index's model does not fit the new rows")
 
 // Builder writes one type of index.
 type Builder struct {

@@ -26,6 +26,8 @@ const (
 	maxSampleBytes               = 32 << 20
 	// codeRunBytes of codes are gathered, and then spilled in the order of their partitions.
 	codeRunBytes = 8 << 20
+	// maxOvershoot is how far new elements may lie outside an adopted range, as a share of it. They get its end codes.
+	maxOvershoot = 1.0 / 16
 )
 
 // partitionRows are Lance's own sizes, so that a number of probes means the same whoever built the index.
@@ -91,7 +93,11 @@ func (b *ivfBuild) entry() lance.IndexLayout {
 }
 
 func (b *ivfBuild) write(ctx context.Context) error {
-	if err := b.train(ctx); err != nil {
+	prepare := b.train
+	if b.Model != nil {
+		prepare = b.adoptModel
+	}
+	if err := prepare(ctx); err != nil {
 		return err
 	}
 	coder, items, about := b.coding()
@@ -194,6 +200,32 @@ func (b *ivfBuild) train(ctx context.Context) (err error) {
 		return err
 	}
 	return b.trainCodebook(ctx, sample, random)
+}
+
+func (b *ivfBuild) adoptModel(ctx context.Context) error {
+	model, err := b.Model.OpenIVF(ctx, b.dimension)
+	if reason := wire.ReasonOf(err); reason == wire.Corrupt || reason == wire.Unsupported {
+		return ErrUnfitModel
+	}
+	if err != nil {
+		return err
+	}
+	b.centroids = model.centroids
+	switch coder := model.quantizer.(type) {
+	case productQuantizer:
+		b.product = &coder
+	case scalarQuantizer:
+		b.bounds = coder.bounds
+		slack := maxOvershoot * (coder.End - coder.Start)
+		least, most := float32(coder.Start-slack), float32(coder.End+slack)
+		return b.eachBatch(ctx, func(vectors vector.Matrix, _ []uint64) error {
+			if low, high := widenRange(least, most, vectors.Values); low < least || high > most {
+				return ErrUnfitModel
+			}
+			return nil
+		})
+	}
+	return nil
 }
 
 func (b *ivfBuild) codebookRows() int {

@@ -147,7 +147,7 @@ func (q scalarQuantizer) encode(codes []byte, v []float32) []byte {
 	codes = slices.Grow(codes, len(v))
 	code, perStep := codes[len(codes):][:len(v)], 1/q.step()
 	for i, x := range v {
-		code[i] = byte(int32((float64(x) - q.Start) * perStep))
+		code[i] = byte(min(max(int32((float64(x)-q.Start)*perStep), 0), math.MaxUint8))
 	}
 	return codes[:len(codes)+len(v)]
 }

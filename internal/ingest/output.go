@@ -119,5 +119,7 @@ func (o *Output) finish(object *blobstore.Writer) {
 
 func (o *Output) link(from, path string) {
 	o.files = append(o.files, path)
-	o.inBackground(func() error { return o.Store.Copy(o.ctx, from, o.Key(path)) })
+	o.inBackground(func() error {
+		return o.unreadable(blobstore.Object{Store: o.Store, Key: from}, o.Store.Copy(o.ctx, from, o.Key(path)))
+	})
 }

@@ -2,6 +2,7 @@ package lance
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/RoaringBitmap/roaring/v2"
@@ -32,6 +33,11 @@ func (x *Index) Covers(id FragmentID) bool {
 
 // IsInternal reports whether the entry is a note that Lance keeps for itself, and no index of a user's.
 func (x *Index) IsInternal() bool { return strings.HasPrefix(x.Name, "__lance") }
+
+// DefersRemap reports whether Lance has compacted the table, and left the old addresses in its indexes' files.
+func (m *Manifest) DefersRemap() bool {
+	return slices.ContainsFunc(m.Indexes, func(x Index) bool { return x.Name == "__lance_frag_reuse" })
+}
 
 func appendIndexes(b []byte, number pb.Number, indexes []Index) []byte {
 	for _, x := range indexes {

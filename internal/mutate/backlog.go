@@ -25,12 +25,7 @@ func BacklogOf(table *scan.Table) (backlog Backlog) {
 		backlog.Fragments += group.end - group.start
 	}
 	for _, spec := range buildableIndexes(m) {
-		segments := segmentsOf(m, spec.name)
-		for i := range m.Fragments {
-			if !isIndexed(segments, m.Fragments[i].ID) {
-				backlog.UnindexedRows += m.Fragments[i].LiveRows()
-			}
-		}
+		backlog.UnindexedRows += rowsOf(uncovered(segmentsOf(m, spec.name), m.Fragments))
 	}
 	return backlog
 }

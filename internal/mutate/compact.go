@@ -2,7 +2,6 @@ package mutate
 
 import (
 	"context"
-	"slices"
 
 	"github.com/lance-flight/lance-flight/commit"
 	"github.com/lance-flight/lance-flight/internal/history"
@@ -16,8 +15,8 @@ import (
 // maxRewriteRounds bounds how often work is done again because another writer changed what it was made from.
 const maxRewriteRounds = 8
 
-// Compact merges small fragments, drops deleted rows from them, and keeps their indexes true. Fragments in an index that
-// only Lance builds are left alone, unless they hold deleted, dropped or replaced values and those are to be purged.
+// Compact merges small fragments, drops deleted rows from them, and keeps their indexes true. Fragments in an index
+// that only Lance builds are left alone, unless they hold deleted, dropped or replaced values that are to be purged.
 func (d *Dataset) Compact(ctx context.Context, request wire.CompactRequest) (*wire.CompactResult, error) {
 	if request.PurgeOnly {
 		return d.compact(ctx, request, mergeNone)
@@ -36,7 +35,8 @@ func (d *Dataset) compact(ctx context.Context, request wire.CompactRequest, merg
 	defer account.Close()
 	files := d.Begin()
 	defer files.End()
-	c := &compaction{dataset: d, merge: merge, purge: request.PurgeDeleted || request.PurgeOnly, indexer: newIndexer(d, true)}
+	c := &compaction{dataset: d, merge: merge, purge: request.PurgeDeleted || request.PurgeOnly}
+	c.indexer = newIndexer(d, true)
 	c.rewriter = rewriter{destination: d.Destination(files, account), done: map[fingerprint][]lance.Fragment{}}
 	action := commit.Action{Named: request.Named, Note: request.Note, Body: request, Result: &c.result}
 	made, err := d.Log.Apply(ctx, files, action, d.pastAppends(c.plan))
@@ -56,7 +56,7 @@ type compaction struct {
 	purge    bool
 	rewriter rewriter
 	indexer  *indexer
-	// firstFragmentID is that of the new fragments, once an index has been built over them.
+	// firstFragmentID is that of the new fragments, once a file depends on it.
 	firstFragmentID lance.FragmentID
 	result          wire.CompactResult
 }
@@ -71,7 +71,7 @@ func (c *compaction) plan(ctx context.Context, table *scan.Table) (*edit.Change,
 	c.result = wire.CompactResult{SkippedIndexed: plan.skipped}
 	if len(plan.groups) == 0 {
 		change := &edit.Change{Operation: lance.OpCreateIndex}
-		if err := c.rebuildIndexes(ctx, table, change); err != nil || change.NewIndexes != nil {
+		if err := c.keepIndexes(ctx, table, change); err != nil || change.NewIndexes != nil {
 			return change, err
 		}
 		return c.supersedePredicate(ctx, table.Snapshot)
@@ -88,7 +88,11 @@ func (c *compaction) plan(ctx context.Context, table *scan.Table) (*edit.Change,
 		}
 	}
 	change := &edit.Change{Operation: lance.OpRewrite, Rewrites: keepingOrder(m, rewrites)}
-	return change, c.rebuildIndexes(ctx, table, change)
+	change.AppendedFrom = m.NextFragmentID()
+	if err := c.moveDeletions(ctx, table, change); err != nil {
+		return nil, err
+	}
+	return change, c.keepIndexes(ctx, table, change)
 }
 
 // weigh returns the load of each fragment. It reads descriptors only where blobs could change the plan.
@@ -122,31 +126,4 @@ func (c *compaction) supersedePredicate(ctx context.Context, head *history.Snaps
 		return nil, err
 	}
 	return &edit.Change{Operation: lance.OpReserve}, nil
-}
-
-func isIndexed(segments []lance.Index, id lance.FragmentID) bool {
-	return slices.ContainsFunc(segments, func(segment lance.Index) bool { return segment.Covers(id) })
-}
-
-// keepingOrder gives new ids to the untouched fragments behind the first rewritten one too. Rows are read in the order of
-// fragment ids, and new ids are the highest. Deletion files and the indexes that only Lance builds name ids, so with
-// either the order does change.
-func keepingOrder(manifest *lance.Manifest, rewrites []edit.Rewrite) []edit.Rewrite {
-	var ordered []edit.Rewrite
-	foreign := foreignIndexes(manifest)
-	rest := rewrites
-	at, _ := manifest.FragmentIndex(rest[0].Old[0])
-	for at < len(manifest.Fragments) {
-		fragment := &manifest.Fragments[at]
-		switch {
-		case len(rest) > 0 && rest[0].Old[0] == fragment.ID:
-			ordered, rest = append(ordered, rest[0]), rest[1:]
-		case fragment.Deletion != nil || isIndexed(foreign, fragment.ID):
-			return rewrites
-		default:
-			ordered = append(ordered, edit.Rewrite{Old: []lance.FragmentID{fragment.ID}, New: []lance.Fragment{fragment.Clone()}})
-		}
-		at += len(ordered[len(ordered)-1].Old)
-	}
-	return ordered
 }

@@ -10,9 +10,6 @@ import (
 	"github.com/lance-flight/lance-flight/internal/scan"
 )
 
-// spareFragmentIDs are left to the appends that may come before a compaction whose indexes hold its new addresses.
-const spareFragmentIDs = 4096
-
 // foreignIndexes returns the segments that only Lance can build, and that would lose any fragment which is rewritten.
 func foreignIndexes(m *lance.Manifest) []lance.Index {
 	return slices.DeleteFunc(slices.Clone(m.Indexes), func(segment lance.Index) bool {
@@ -21,41 +18,54 @@ func foreignIndexes(m *lance.Manifest) []lance.Index {
 	})
 }
 
-// rebuildIndexes adds to a compaction, which may rewrite nothing, the indexes that must be built again: those that cover
-// a fragment which goes, and for a purge those that may hold values which are gone.
-func (c *compaction) rebuildIndexes(ctx context.Context, table *scan.Table, change *edit.Change) error {
-	var specs []indexSpec
+// keepIndexes adds to a compaction, which may rewrite nothing, a new segment for each index that loses a fragment or is
+// to catch up. A purge builds those anew that may hold values which are gone.
+func (c *compaction) keepIndexes(ctx context.Context, table *scan.Table, change *edit.Change) error {
+	var after *scan.Table
 	for _, spec := range buildableIndexes(table.Manifest) {
 		segments := segmentsOf(table.Manifest, spec.name)
-		stale := slices.ContainsFunc(change.Rewrites, func(rewrite edit.Rewrite) bool {
+		anew, err := c.mustPurge(ctx, table.Snapshot, segments, change)
+		if err != nil {
+			return err
+		}
+		loses := slices.ContainsFunc(change.Rewrites, func(rewrite edit.Rewrite) bool {
 			return slices.ContainsFunc(rewrite.Old, func(id lance.FragmentID) bool { return isIndexed(segments, id) })
 		})
-		if !stale && c.purge {
-			var err error
-			if stale, err = c.mayHoldDeadValues(ctx, table.Snapshot, segments); err != nil {
+		lags := c.merge == mergeTiers && !coverAll(segments, table.Manifest.Fragments)
+		if !anew && !loses && !lags {
+			continue
+		}
+		if after == nil {
+			if after, err = c.tableAfter(table, change); err != nil {
 				return err
 			}
 		}
-		if stale || c.merge == mergeTiers && !coverAll(segments, table.Manifest.Fragments) {
-			specs = append(specs, spec)
+		var kept []lance.Index
+		if !anew {
+			kept = segmentsToKeep(after.Manifest, spec)
+		}
+		if err := c.indexer.addTo(ctx, change, after, spec, kept); err != nil {
+			return err
 		}
 	}
-	if specs == nil {
-		return nil
-	}
-	after, err := c.tableAfter(table, change)
-	for i := 0; err == nil && i < len(specs); i++ {
-		err = c.indexer.addTo(ctx, change, after, specs[i])
-	}
-	return err
+	return nil
 }
 
-func (c *compaction) mayHoldDeadValues(ctx context.Context, head *history.Snapshot, segments []lance.Index) (bool, error) {
-	entry, err := segments[0].Entry()
-	if err != nil || len(segments) > 1 || segments[0].UUID.Version() != ownUUIDVersion {
-		return true, nil
+// mustPurge reports whether this is a purge, and an index may hold dead values.
+func (c *compaction) mustPurge(ctx context.Context, head *history.Snapshot, segments []lance.Index, change *edit.Change,
+) (bool, error) {
+	if !c.purge || len(change.Rewrites) > 0 {
+		return c.purge, nil
 	}
-	events, err := c.dataset.Log.History.EventsAfter(ctx, head, entry.DatasetVersion)
+	oldest := head.Version()
+	for _, segment := range segments {
+		entry, err := segment.Entry()
+		if err != nil || segment.UUID.Version() != ownUUIDVersion {
+			return true, nil
+		}
+		oldest = min(oldest, entry.DatasetVersion)
+	}
+	events, err := c.dataset.Log.History.EventsAfter(ctx, head, oldest)
 	return slices.ContainsFunc(events, func(e history.Event) bool {
 		return e.Operation != lance.OpCreateIndex && e.Operation != lance.OpReserve
 	}), err
@@ -66,13 +76,10 @@ func (c *compaction) tableAfter(table *scan.Table, change *edit.Change) (*scan.T
 	if len(change.Rewrites) == 0 {
 		return table, nil
 	}
-	if next := table.Manifest.NextFragmentID(); c.firstFragmentID <= next {
-		c.firstFragmentID = next + spareFragmentIDs
-	}
-	change.FirstFragmentID = c.firstFragmentID
+	c.fixFragmentIDs(table.Manifest, change)
 	next := edit.Next(table.Manifest, c.dataset.Log.Now(), "")
 	if err := next.Apply(change); err != nil {
 		return nil, err
 	}
-	return c.dataset.Engine.Table(c.dataset.Log.History, &history.Snapshot{Manifest: next.Manifest, File: table.File})
+	return c.dataset.tableWith(table, next.Manifest)
 }

@@ -126,13 +126,18 @@ func heldFields(manifest *lance.Manifest, group fragmentRun) ([]*lance.Field, er
 
 func (c *groupCopy) copyFragments(ctx context.Context, run fragmentRun) error {
 	fragments := c.table.Manifest.Fragments[run.start:run.end]
-	live := make([][]scan.Span, len(fragments))
+	live, sources := make([][]scan.Span, len(fragments)), make([]fragmentRows, len(fragments))
 	err := parallel.Each(ctx, len(fragments), c.output.Store.Workers(), func(ctx context.Context, i int) (err error) {
 		fragment := c.table.Fragment(&fragments[i])
-		if live[i], err = fragment.Live(ctx); err == nil {
-			// This opens the files, side by side.
-			_, err = fragment.BytesPerRow(ctx, c.rows.Fields, datafile.Rows{End: fragment.PhysicalRows})
+		if live[i], err = fragment.Live(ctx); err != nil {
+			return err
 		}
+		// This opens the files, side by side.
+		if _, err = fragment.BytesPerRow(ctx, c.rows.Fields, datafile.Rows{End: fragment.PhysicalRows}); err != nil {
+			return err
+		}
+		sources[i] = fragmentRows{fragment: &fragments[i], fields: c.rows.Fields, blobs: copyBlobs}
+		sources[i].linked, err = c.blobs.linkablePacks(ctx, &fragments[i])
 		return err
 	})
 	for i := 0; err == nil && i < len(fragments); i++ {
@@ -140,7 +145,7 @@ func (c *groupCopy) copyFragments(ctx context.Context, run fragmentRun) error {
 			err = c.lineage.add(c.table, run.start+i, live[i])
 		}
 		if err == nil {
-			err = c.add(ctx, &fragments[i], live[i])
+			err = c.add(ctx, sources[i], live[i])
 		}
 	}
 	if err != nil {
@@ -150,7 +155,8 @@ func (c *groupCopy) copyFragments(ctx context.Context, run fragmentRun) error {
 }
 
 // add puts a fragment's live rows in the current step, and in further ones as each fills.
-func (c *groupCopy) add(ctx context.Context, fragment *lance.Fragment, live []scan.Span) (err error) {
+func (c *groupCopy) add(ctx context.Context, source fragmentRows, live []scan.Span) (err error) {
+	fragment := source.fragment
 	var sized datafile.Rows // the rows that perRow is good for
 	var perRow int64
 	for _, span := range live {
@@ -162,7 +168,7 @@ func (c *groupCopy) add(ctx context.Context, fragment *lance.Fragment, live []sc
 			}
 			n := min(int64(min(rows.End, sized.End)-rows.Start), stepRows-c.stepRows, (stepBytes-c.stepBytes)/perRow+1)
 			if len(c.step) == 0 || c.step[len(c.step)-1].fragment != fragment {
-				c.step = append(c.step, fragmentRows{fragment: fragment, fields: c.rows.Fields, blobs: copyBlobs})
+				c.step = append(c.step, source)
 			}
 			last := &c.step[len(c.step)-1]
 			last.rows = append(last.rows, datafile.Rows{Start: rows.Start, End: rows.Start + uint64(n)})

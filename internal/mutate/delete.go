@@ -97,11 +97,18 @@ func (d *Dataset) deleteRows(ctx context.Context, rows *rowSet, change *edit.Cha
 		if deleted != nil {
 			all.Or(deleted)
 		}
-		fragment.Deletion = &lance.DeletionFile{
-			Bitmap: true, ReadVersion: rows.table.Manifest.Version, ID: rand.Uint64(), Count: all.GetCardinality(),
-		}
-		return d.Log.Store.Put(ctx, d.Log.Key(fragment.Deletion.Path(fragment.ID)), lance.MarshalBitmap(all))
+		return d.writeDeletions(ctx, rows.table, fragment, all)
 	})
+}
+
+// writeDeletions gives a fragment a new deletion file.
+func (d *Dataset) writeDeletions(
+	ctx context.Context, read *scan.Table, fragment *lance.Fragment, deleted *roaring.Bitmap,
+) error {
+	fragment.Deletion = &lance.DeletionFile{
+		Bitmap: true, ReadVersion: read.Manifest.Version, ID: rand.Uint64(), Count: deleted.GetCardinality(),
+	}
+	return d.Log.Store.Put(ctx, d.Log.Key(fragment.DeletionPath()), lance.MarshalBitmap(deleted))
 }
 
 // rowSet is live rows of one version.

@@ -107,6 +107,10 @@ func (s *rowSet) addMoved(ctx context.Context, group lance.RewriteGroup, gone ma
 		}
 		newRows += fragment.PhysicalRows
 	}
+	if isRenumbering(group) {
+		s.addRenumbered(group.Old[0].ID, group.New[0].ID, gone)
+		return true, nil
+	}
 	targets, targetsBefore := group.New, uint64(0)
 	for _, listed := range group.Old {
 		old := fragmentOf(s.table, listed.ID)
@@ -137,4 +141,23 @@ func (s *rowSet) addMoved(ctx context.Context, group lance.RewriteGroup, gone ma
 		oldRows += old.LiveRows()
 	}
 	return oldRows == newRows, nil
+}
+
+func isRenumbering(group lance.RewriteGroup) bool {
+	return len(group.Old) == 1 && len(group.New) == 1 && group.Old[0].PhysicalRows == group.New[0].PhysicalRows &&
+		group.Old[0].DeletedRows() == group.New[0].DeletedRows()
+}
+
+func (s *rowSet) addRenumbered(from, to lance.FragmentID, gone map[lance.FragmentID]*roaring.Bitmap) {
+	offsets := gone[from]
+	if offsets == nil {
+		return
+	}
+	s.of(to).Or(offsets)
+	delete(gone, from)
+	if s.moved != nil {
+		for offset := range roaring.Values(offsets) {
+			s.moved(lance.Address(from, offset), lance.Address(to, offset))
+		}
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/google/uuid"
 
 	"github.com/lance-flight/lance-flight/commit"
 	"github.com/lance-flight/lance-flight/internal/history"
@@ -16,7 +17,7 @@ import (
 	"github.com/lance-flight/lance-flight/wire"
 )
 
-// CreateIndex builds an index. One that exists is built again, if there are rows that it does not cover.
+// CreateIndex builds an index. One that exists is extended to the rows that it does not cover.
 func (d *Dataset) CreateIndex(ctx context.Context, request wire.CreateIndexRequest) (*wire.IndexResult, error) {
 	if request.Column == "" {
 		return nil, wire.Errorf(wire.BadRequest, `"column" is required`)
@@ -36,7 +37,7 @@ func (d *Dataset) CreateIndex(ctx context.Context, request wire.CreateIndexReque
 			return nil, err
 		}
 		change := &edit.Change{Operation: lance.OpCreateIndex}
-		return change, indexes.addTo(ctx, change, table, spec)
+		return change, indexes.addTo(ctx, change, table, spec, segmentsToKeep(table.Manifest, spec))
 	}))
 	indexes.tidy(ctx, made, err)
 	if err != nil {
@@ -56,7 +57,7 @@ func (d *Dataset) DropIndex(ctx context.Context, request wire.DropIndexRequest) 
 		if names := indexNames(head.Manifest); !slices.Contains(names, request.Name) {
 			return nil, wire.Errorf(wire.BadRequest, "%q has no index %q%s", d.Log.Name, request.Name, wire.Hint(request.Name, names))
 		}
-		change := &edit.Change{Operation: lance.OpCreateIndex, DroppedIndexes: []string{request.Name}}
+		change := &edit.Change{Operation: lance.OpCreateIndex, DroppedIndexes: segmentsOf(head.Manifest, request.Name)}
 		return d.unlessMoreThanAppends(head, change), nil
 	})
 }
@@ -78,27 +79,14 @@ func indexNames(m *lance.Manifest) (names []string) {
 	return names
 }
 
-func segmentsOf(m *lance.Manifest, name string) (segments []lance.Index) {
-	for _, segment := range m.Indexes {
-		if segment.Name == name {
-			segments = append(segments, segment)
-		}
-	}
-	return segments
-}
-
-func coverAll(segments []lance.Index, fragments []lance.Fragment) bool {
-	return !slices.ContainsFunc(fragments, func(fragment lance.Fragment) bool {
-		return !slices.ContainsFunc(segments, func(segment lance.Index) bool { return segment.Covers(fragment.ID) })
-	})
-}
-
 // indexSpec says what to build.
 type indexSpec struct {
 	name, column, kind, metric string
 	field                      *lance.Field
 	// details are those of the index, if it exists.
 	details []byte
+	// model is the segment whose centroids a new one shares, if any.
+	model uuid.UUID
 }
 
 // specOf returns how to build an index again, or false if that is not done here.

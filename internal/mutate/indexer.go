@@ -2,6 +2,7 @@ package mutate
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 
@@ -44,31 +45,62 @@ func newIndexer(d *Dataset, whole bool) *indexer {
 	return &indexer{dataset: d, whole: whole, built: map[string]*builtSegment{}}
 }
 
-// addTo gives a change a segment over a table's rows, in place of any index of that name.
-func (x *indexer) addTo(ctx context.Context, change *edit.Change, table *scan.Table, spec indexSpec) error {
-	segment := x.built[spec.name]
-	if segment == nil || !segment.reuse(table, spec) || x.whole && segment.hasLostAny() {
-		rounds := 1
-		if segment != nil {
-			rounds += segment.rounds
+// addTo gives a change a segment over the rows of a table that the kept ones lack, in place of the index's others.
+func (x *indexer) addTo(
+	ctx context.Context, change *edit.Change, table *scan.Table, spec indexSpec, kept []lance.Index,
+) error {
+	if kept == nil || !coverAll(kept, table.Manifest.Fragments) {
+		segment, err := x.segmentBeside(ctx, table, spec, kept)
+		if errors.Is(err, index.ErrUnfitModel) {
+			return x.addTo(ctx, change, table, spec, nil)
 		}
-		if rounds > maxRewriteRounds {
-			return wire.Errorf(wire.CommitConflict, "other writers keep changing the rows of %s that are being indexed", table)
-		}
-		entry, err := x.build(ctx, table, spec)
 		if err != nil {
 			return err
 		}
-		segment = &builtSegment{Index: entry, spec: spec, sources: map[fingerprint]bool{}, rounds: rounds}
-		for i := range table.Manifest.Fragments {
-			segment.sources[sourceOf(&table.Manifest.Fragments[i], spec.field)] = true
-		}
-		x.built[spec.name] = segment
+		change.NewIndexes = append(change.NewIndexes, segment.Index)
+		change.IndexesAddresses = change.IndexesAddresses || !index.Builders[spec.kind].Vectors
 	}
-	change.DroppedIndexes = append(change.DroppedIndexes, spec.name)
-	change.NewIndexes = append(change.NewIndexes, segment.Index)
-	change.IndexesAddresses = change.IndexesAddresses || !index.Builders[spec.kind].Vectors
+	for _, old := range segmentsOf(table.Manifest, spec.name) {
+		if !slices.ContainsFunc(kept, func(segment lance.Index) bool { return segment.UUID == old.UUID }) {
+			change.DroppedIndexes = append(change.DroppedIndexes, old)
+		}
+	}
 	return nil
+}
+
+func (x *indexer) segmentBeside(
+	ctx context.Context, whole *scan.Table, spec indexSpec, kept []lance.Index,
+) (*builtSegment, error) {
+	rest := *whole.Manifest
+	rest.Fragments = uncovered(kept, rest.Fragments)
+	table, err := x.dataset.tableWith(whole, &rest)
+	if err != nil {
+		return nil, err
+	}
+	if kept != nil && index.Builders[spec.kind].Vectors {
+		spec.model = kept[0].UUID
+	}
+	rounds := 1
+	if earlier := x.built[spec.name]; earlier != nil {
+		if earlier.reuse(table, spec) && (!x.whole || !earlier.hasLostAny()) {
+			return earlier, nil
+		}
+		rounds += earlier.rounds
+	}
+	if rounds > maxRewriteRounds {
+		return nil, wire.Errorf(wire.CommitConflict,
+			"other writers keep changing the rows of %s that are being indexed", table)
+	}
+	entry, err := x.build(ctx, table, spec)
+	if err != nil {
+		return nil, err
+	}
+	segment := &builtSegment{Index: entry, spec: spec, sources: map[fingerprint]bool{}, rounds: rounds}
+	for i := range rest.Fragments {
+		segment.sources[sourceOf(&rest.Fragments[i], spec.field)] = true
+	}
+	x.built[spec.name] = segment
+	return segment, nil
 }
 
 func sourceOf(fragment *lance.Fragment, field *lance.Field) fingerprint {
@@ -81,7 +113,8 @@ func sourceOf(fragment *lance.Fragment, field *lance.Field) fingerprint {
 
 // reuse narrows the coverage to the fragments of a later table whose values are as they were, if that is most of it.
 func (s *builtSegment) reuse(table *scan.Table, spec indexSpec) bool {
-	if spec.field.ID != s.spec.field.ID || spec.kind != s.spec.kind || spec.metric != s.spec.metric {
+	if spec.field.ID != s.spec.field.ID || spec.kind != s.spec.kind || spec.metric != s.spec.metric ||
+		spec.model != s.spec.model {
 		return false
 	}
 	covered, rows := roaring.New(), uint64(0)
@@ -115,10 +148,16 @@ func (x *indexer) build(ctx context.Context, table *scan.Table, spec indexSpec) 
 			file.(*blobstore.Writer).Abort()
 		}
 	}()
+	var model *index.Segment
+	for _, segment := range table.Segments(spec.field.ID) {
+		if segment.UUID == spec.model {
+			model = segment
+		}
+	}
 	entry := lance.IndexEntry{DatasetVersion: m.Version}
 	entry.IndexLayout, err = index.Builders[spec.kind].Write(ctx, &index.Build{
 		Column: spec.column, Field: spec.field, Metric: spec.metric, Details: spec.details, Format: m.StorageVersion(),
-		StableRowIDs: m.WriterFlags.Has(lance.FlagStableRowIDs), RowCount: table.Rows(), Account: account,
+		StableRowIDs: m.WriterFlags.Has(lance.FlagStableRowIDs), RowCount: table.Rows(), Account: account, Model: model,
 		Rows: func(ctx context.Context, visit func(values arrow.Array, addresses, ids []uint64) error) error {
 			return eachValue(ctx, table, spec.column, scan.Options{Account: account}, visit)
 		},

@@ -42,6 +42,11 @@ func (d *Dataset) tableOrEmpty(head *history.Snapshot) (*scan.Table, error) {
 	return d.Engine.Table(d.Log.History, head)
 }
 
+// tableWith opens a manifest that is not stored, and was derived from a table's.
+func (d *Dataset) tableWith(table *scan.Table, m *lance.Manifest) (*scan.Table, error) {
+	return d.Engine.Table(d.Log.History, &history.Snapshot{Manifest: m, File: table.File})
+}
+
 // Begin starts a draft, which must be ended.
 func (d *Dataset) Begin() *draft.Draft { return d.Drafts.Begin(d.Log.Folder) }
 

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"math"
 	"slices"
+	"sort"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -87,13 +88,15 @@ func sharingAFile(table *scan.Table, rows []newRow) int {
 	return len(rows)
 }
 
-// rowFile writes one staged part's rows as a fragment. The blobs that they keep are linked.
+// rowFile writes one staged part's rows as a fragment.
 type rowFile struct {
 	table *scan.Table
 	part  *stagedPart
 	// rows are those that move, by address, and then those that are inserted.
 	rows        []newRow
 	fingerprint fingerprint
+	// freeCopies is that of the store.
+	freeCopies bool
 
 	// fields are the file's. Each is either among sent, as the part knows it, or among kept.
 	fields, sent, kept []*lance.Field
@@ -148,6 +151,7 @@ func (f *rowFile) write(ctx context.Context, destination ingest.Destination) (no
 	if err != nil {
 		return none, err
 	}
+	f.freeCopies = destination.Store.Profile().FreeCopies
 	blobs := newBlobCopier(f.table, destination)
 	for done := 0; done < len(f.rows); done += values.Len() {
 		sources, err := f.fillStep(ctx, values, f.rows[done:], destination.Store.Workers())
@@ -182,7 +186,7 @@ func (f *rowFile) nextStep(ctx context.Context, rows []newRow) (n int, stored []
 					break
 				}
 				fragment := fragmentOf(f.table, from.Fragment())
-				stored = append(stored, fragmentRows{fragment: fragment, fields: f.kept, blobs: leaveBlobs})
+				stored = append(stored, fragmentRows{fragment: fragment, fields: f.kept, blobs: f.fateOf(fragment)})
 				keptBytes, err = perRow(fragment, f.kept)
 			}
 			stored[len(stored)-1].add(uint64(from.Offset()))
@@ -190,6 +194,16 @@ func (f *rowFile) nextStep(ctx context.Context, rows []newRow) (n int, stored []
 		bytes += sentBytes + keptBytes
 	}
 	return n, stored, err
+}
+
+// fateOf links the files that hold kept blobs, unless the store would copy them whole for a few of a fragment's rows.
+func (f *rowFile) fateOf(fragment *lance.Fragment) blobFate {
+	first := sort.Search(len(f.rows), func(i int) bool { return f.rows[i].from.Fragment() >= fragment.ID })
+	end := sort.Search(len(f.rows), func(i int) bool { return f.rows[i].from.Fragment() > fragment.ID })
+	if f.freeCopies || 2*uint64(end-first) >= fragment.PhysicalRows {
+		return leaveBlobs
+	}
+	return copyBlobs
 }
 
 // fillStep replaces the values by those of the first few rows, and returns their sources by origin.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/lance-flight/lance-flight/blobstore"
 	"github.com/lance-flight/lance-flight/internal/ingest/convert"
 	"github.com/lance-flight/lance-flight/internal/lance"
 	"github.com/lance-flight/lance-flight/internal/lance/datafile"
@@ -42,6 +43,8 @@ type fragmentRows struct {
 	fields []*lance.Field
 	rows   []datafile.Rows
 	blobs  blobFate
+	// linked are the packs that are linked even where blobs are copied.
+	linked map[blobstore.Object]bool
 }
 
 // add takes a row that comes after all the others.
@@ -78,6 +81,7 @@ func (r *valueRuns) appendTo(values *convert.Table, column int, read [][]arrow.A
 type blobFate int
 
 const (
+	// copyBlobs carries no byte but theirs. A dedicated blob is linked all the same.
 	copyBlobs blobFate = iota
 	// leaveBlobs links the objects that hold the bytes.
 	leaveBlobs

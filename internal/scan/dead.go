@@ -38,29 +38,48 @@ func (f Fragment) holdsDeadValues(ctx context.Context, live map[lance.FieldID]*l
 		}
 	}
 	// A pack can outlive the file that it was written for, through a link or a managed descriptor.
+	packs, err := f.Packs(ctx)
+	return slices.ContainsFunc(packs, func(pack Pack) bool { return !pack.Full }), err
+}
+
+// Pack is an object that may hold several blobs.
+type Pack struct {
+	blobstore.Object
+	Size int64
+	// Full is true if it holds nothing but the blobs of one fragment's live rows.
+	Full bool
+}
+
+// Packs returns those that the fragment's live rows use.
+func (f Fragment) Packs(ctx context.Context) (used []Pack, err error) {
 	packs, err := f.packedRanges(ctx)
 	if err != nil {
-		return false, err
+		return nil, err
 	}
 	for pack, ranges := range packs {
 		size, err := f.table.engine.Scheduler.Size(ctx, pack)
 		if err != nil {
-			return false, f.table.lost(ctx, pack, 0, err)
+			return nil, f.table.lost(ctx, pack, 0, err)
 		}
-		if firstGap(ranges) < size {
-			return true, nil
-		}
+		used = append(used, Pack{pack, size, firstGap(ranges) >= size})
 	}
-	return false, nil
+	return used, nil
 }
 
 type byteRange struct{ start, end int64 }
 
-// packedRanges returns what a fragment's descriptors name of each object that may hold several blobs.
+// packedRanges returns what a fragment's live rows name of each object that may hold several blobs.
 func (f Fragment) packedRanges(ctx context.Context) (map[blobstore.Object][]byteRange, error) {
+	deleted, err := f.Deleted(ctx)
+	if err != nil {
+		return nil, err
+	}
 	packs := map[blobstore.Object][]byteRange{}
-	return packs, f.EachDescriptor(ctx, func(locator *Locator, _ uint32, d lance.Descriptor) error {
+	return packs, f.EachDescriptor(ctx, func(locator *Locator, row uint32, d lance.Descriptor) error {
 		if d.Kind == lance.Inline || d.Kind == lance.Dedicated || d.Kind == lance.External || d.Size == 0 {
+			return nil
+		}
+		if deleted != nil && deleted.Contains(row) {
 			return nil
 		}
 		blob := locator.Locate(ctx, d)

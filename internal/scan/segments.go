@@ -11,16 +11,13 @@ import (
 	"github.com/lance-flight/lance-flight/wire"
 )
 
-// deferredRemap is the entry that Lance adds when it compacts and leaves the old addresses in the indexes' files.
-const deferredRemap = "__lance_frag_reuse"
-
 // Segments returns those segments of a field's indexes whose coverage can be trusted. Their types are not checked.
 func (t *Table) Segments(field lance.FieldID) (segments []*index.Segment) {
+	if t.Manifest.DefersRemap() {
+		return nil
+	}
 	for i := range t.Manifest.Indexes {
 		x := &t.Manifest.Indexes[i]
-		if x.Name == deferredRemap {
-			return nil
-		}
 		if !slices.Equal(x.Fields, []lance.FieldID{field}) || x.Fragments == nil {
 			continue
 		}

@@ -24,10 +24,13 @@ type Change struct {
 	Removed []lance.FragmentID
 	// Rewrites make a compaction.
 	Rewrites []Rewrite
+	// AppendedFrom, if set, is the next fragment id of the version that a compaction read. Fragments that were appended
+	// since get new ids behind its own, so that the rows keep their order.
+	AppendedFrom lance.FragmentID
 	// FirstFragmentID, if set, is given to the first new fragment. It must not have been used.
 	FirstFragmentID lance.FragmentID
-	// DroppedIndexes are names. NewIndexes are added after those have gone, and some of them may hold addresses.
-	DroppedIndexes   []string
+	// DroppedIndexes and NewIndexes are segments. Some of the new ones may hold addresses.
+	DroppedIndexes   []lance.Index
 	NewIndexes       []lance.Index
 	IndexesAddresses bool
 	// Schema, if set, replaces the table's. An overwrite needs it, and Format too.
@@ -55,6 +58,25 @@ type Rewrite struct {
 	New []lance.Fragment
 }
 
+// Renumbering returns the rewrite that changes nothing of a fragment but its id. If it has deleted rows, the caller
+// must fix the new id, and give it a deletion file under that.
+func Renumbering(fragment *lance.Fragment) Rewrite {
+	return Rewrite{Old: []lance.FragmentID{fragment.ID}, New: []lance.Fragment{fragment.Clone()}}
+}
+
+func (c *Change) withAppended(m *lance.Manifest) *Change {
+	if c.AppendedFrom == 0 {
+		return c
+	}
+	extended := *c
+	extended.Rewrites = slices.Clone(c.Rewrites)
+	first, _ := m.FragmentIndex(c.AppendedFrom)
+	for i := first; i < len(m.Fragments); i++ {
+		extended.Rewrites = append(extended.Rewrites, Renumbering(&m.Fragments[i]))
+	}
+	return &extended
+}
+
 // NewFragments returns those that the change adds or updates.
 func (c *Change) NewFragments() []lance.Fragment {
 	fragments := slices.Concat(c.Added, c.Updated)
@@ -70,6 +92,13 @@ func (c *Change) NewDeletionFiles(before *lance.Manifest) (paths []string) {
 		at, found := before.FragmentIndex(c.Updated[i].ID)
 		if path := c.Updated[i].DeletionPath(); found && path != "" && path != before.Fragments[at].DeletionPath() {
 			paths = append(paths, path)
+		}
+	}
+	for _, rewrite := range c.Rewrites {
+		for i := range rewrite.New {
+			if path := rewrite.New[i].DeletionPath(); path != "" {
+				paths = append(paths, path)
+			}
 		}
 	}
 	return paths

@@ -9,22 +9,18 @@ import (
 	"github.com/lance-flight/lance-flight/internal/set"
 )
 
-// fragmentReuseIndex is Lance's note of compactions that the coverage of its other indexes does not show yet.
-const fragmentReuseIndex = "__lance_frag_reuse"
-
 // indexesAfter returns the indexes that are still true after a change. An index stops covering the fragments whose
 // values changed or whose rows moved, and Lance scans those instead. One whose field was dropped goes.
 func indexesAfter(m *lance.Manifest, c *Change) (indexes []lance.Index) {
 	live := m.Schema.IDs()
 	modified := enclosingAndEnclosed(m.Schema, set.Of(c.FieldsModified))
-	lagging := slices.ContainsFunc(m.Indexes, func(x lance.Index) bool { return x.Name == fragmentReuseIndex })
 	for _, index := range m.Indexes {
 		stale := slices.ContainsFunc(index.Fields, func(id lance.FieldID) bool { return modified[id] })
 		switch {
 		case len(index.Fields) == 0:
 		case slices.ContainsFunc(index.Fields, func(id lance.FieldID) bool { return !live[id] }):
 			continue
-		case stale && (index.Fragments == nil || lagging):
+		case stale && (index.Fragments == nil || m.DefersRemap()):
 			index.Fragments = roaring.New() // There is no telling which fragments it covers.
 		case index.Fragments != nil:
 			index.Fragments = index.Fragments.Clone()
@@ -49,7 +45,7 @@ func (v *Version) replaceIndexes(c *Change) {
 	m := v.Manifest
 	var kept, dropped []lance.Index
 	for _, index := range m.Indexes {
-		if slices.Contains(c.DroppedIndexes, index.Name) {
+		if slices.ContainsFunc(c.DroppedIndexes, func(x lance.Index) bool { return x.UUID == index.UUID }) {
 			dropped = append(dropped, index)
 		} else {
 			kept = append(kept, index)

@@ -56,6 +56,7 @@ func (v *Version) SetMetadata(key, value string) {
 
 // Apply makes a change, or fails and leaves the version as it was. Only appends may follow another change.
 func (v *Version) Apply(c *Change) error {
+	c = c.withAppended(v.Manifest)
 	added := len(c.Added)
 	for _, rewrite := range c.Rewrites {
 		added += len(rewrite.New)
