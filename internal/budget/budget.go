@@ -2,8 +2,8 @@
 //
 // Calls ask for more while they hold some, so they could all end up waiting with a part of what they need. One rule
 // prevents that: once half the budget is in use, only one account at a time, the leader, grows past a small size. The
-// rest of the budget is its room to finish, and it never waits for accounts that wait themselves: if they hold what it
-// lacks, it overdraws. It leads for as long as it grows, so a call whose client has stopped holds up nobody.
+// rest of the budget is its room to finish, and if accounts that wait or stand still hold what it lacks, it overdraws.
+// It leads for as long as it grows, so a call whose client has stopped holds up nobody.
 //
 // Otherwise a caller's requests are served in order, and callers share the budget as package fair says. A reserve
 // serves small requests at once, whoever waits and however long others hold what they have.
@@ -34,7 +34,7 @@ type Budget struct {
 	stuckBytes  int64 // the part of main whose accounts wait
 	leader      *Account
 	leadEnds    time.Time   // unless the leader grows again
-	debtor      *Account    // the one account that has overdrawn, until the budget is met again
+	debtor      *Account    // the account that has overdrawn last, until the budget is met again
 	alarm       *time.Timer // grants what waits only for time to pass
 	alarmAt     time.Time
 

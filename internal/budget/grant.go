@@ -13,6 +13,8 @@ const (
 	smallShare = 32
 	// leadTime is how long a leader may go without growing before another can take over.
 	leadTime = 250 * time.Millisecond
+	// stepWait is how long a large account waits for others to make room for a small step.
+	stepWait = time.Second
 
 	// Calls that hold up to 1/slowShare between them are not waited for by a request
 	// that cannot be met in the ordinary way: they may be stalled for long.
@@ -78,31 +80,35 @@ func (b *Budget) serve(w *waiter) {
 	w.done <- nil
 }
 
-// overdraw serves a request that there is no room for, if those who do not wait hold little.
+// overdraw serves a request that there is no room for, if waiting is unlikely to make any.
 func (b *Budget) overdraw() bool {
-	if b.ledger.Used()-b.stuckBytes > b.main/slowShare {
-		return false
-	}
 	a := b.nextDebtor()
-	if a == nil || len(a.waiters) == 0 {
+	if a == nil || len(a.waiters) == 0 || !b.mayOverdraw(a.waiters[0]) {
 		return false
 	}
-	w := a.waiters[0]
-	// Before a large overdraft, what the account holds gets time to reach its client or the store.
-	drain := min(time.Duration(a.main/(drainBytesPerSecond/1000))*time.Millisecond, maxDrainWait)
-	if w.bytes > max(b.limit-b.ledger.Used(), b.main/slowShare) && !b.reached(w.since.Add(drain)) {
-		return false
-	}
-	b.serve(w)
+	b.serve(a.waiters[0])
 	if b.ledger.Used() > b.main {
 		b.debtor = a
 	}
 	return true
 }
 
-// nextDebtor keeps to one account, so that overdrafts add up to no more than one call's need.
+func (b *Budget) mayOverdraw(w *waiter) bool {
+	a, small, slow := w.account, b.limit/smallShare, b.main/slowShare
+	if b.ledger.Used()-b.stuckBytes > slow || b.debtor != nil && b.debtor != a {
+		// The others may be waiting for clients that wait for this call, so one that is well under way goes on.
+		underWay := a.main > small && w.bytes <= small
+		return underWay && (a == b.debtor || b.reached(w.since.Add(stepWait)))
+	}
+	// Before a large overdraft, what the account holds gets time to reach its client or the store.
+	drain := min(time.Duration(a.main/(drainBytesPerSecond/1000))*time.Millisecond, maxDrainWait)
+	return w.bytes <= max(b.limit-b.ledger.Used(), slow) || b.reached(w.since.Add(drain))
+}
+
+// nextDebtor keeps to one account, so that overdrafts add up to no more than one call's need. Only a slight
+// debt can pass to another.
 func (b *Budget) nextDebtor() *Account {
-	if b.debtor != nil {
+	if b.debtor != nil && (len(b.debtor.waiters) > 0 || b.ledger.Used() > b.limit) {
 		return b.debtor
 	}
 	if !b.leadIsFree() || b.leader != nil && len(b.leader.waiters) > 0 {

@@ -74,11 +74,11 @@ func TestALeaderWhoseClientStopsHoldsUpNobody(t *testing.T) {
 			calls.Go(func() {
 				account := memory.NewAccount(t.Context())
 				grow(t, memory, account, 60*mib)
-				account.Release(46 * mib) // The rest is the result, which nobody reads.
+				account.Release(39 * mib) // The rest is the result, which nobody reads.
 			})
 		}
 		calls.Wait()
-		require.EqualValues(t, 140*mib, memory.Used())
+		require.EqualValues(t, 210*mib, memory.Used())
 	})
 }
 
