@@ -1,7 +1,11 @@
 """`lance-flight put` of tables as they are published, judged by the libraries that write and read them."""
 
+import contextlib
 import io
 import json
+import re
+import subprocess
+from pathlib import Path
 
 import datasets
 import pandas as pd
@@ -264,3 +268,45 @@ def test_a_transcript_without_a_header_keeps_its_first_row(cli, name, tmp_path, 
     assert "--column-names" in cli.refusal("put", name, "metadata.csv", "--no-blobs")
     cli.run("put", name, "metadata.csv", "--no-blobs", "--column-names", "id,text")
     assert stored().to_pydict() == {"id": list("abcd"), "text": texts}
+
+
+def write_manifest(path, rows, extra=""):
+    path.write_text("path,n,caption\n" + "".join(f"{i}.jpg,{i},photo number {i}\n" for i in rows) + extra)
+
+
+def test_a_long_table_is_compared_with_rows_that_lie_far_apart(cli, name, tmp_path, stored):
+    rows = 100_000
+    put = ["put", name, "m.csv", "--no-blobs", "--on", "path"]
+    write_manifest(tmp_path / "m.csv", range(rows), "5.jpg,5,again\n")
+    assert f'line {rows + 2} repeats the path "5.jpg" of line 7' in cli.refusal(*put)
+    cli.run(*put[:-2])
+    assert cli.json(*put[:-2])["unchanged"] == rows + 1
+
+    cli.run("delete", name, "--where", "n = 5 OR n = 70000")
+    write_manifest(tmp_path / "m.csv", range(rows - 1, 0, -1), "0.jpg,0,edited\n")
+    report = cli.json(*put, "--update")
+    assert (report["added"], report["updated"], report["unchanged"]) == (2, 1, rows - 3)
+    table = stored().sort_by("n")
+    assert table["n"].to_pylist() == list(range(rows))
+    assert table["caption"][0].as_py() == "edited"
+
+
+def peak_of(cli, *words):
+    """The most that a command had resident. What wait4 reports would include the memory of this process."""
+    peak = 0
+    with cli.start(*words) as process:
+        while process.poll() is None:
+            found = re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{process.pid}/status").read_text())
+            peak = int(found[1]) << 10 if found else peak
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(0.02)
+    assert process.returncode == 0
+    return peak
+
+
+def test_memory_does_not_follow_the_length_of_a_manifest(cli, name, tmp_path):
+    peaks = []
+    for rows in (150_000, 450_000):
+        write_manifest(tmp_path / "m.csv", range(rows))
+        peaks.append(peak_of(cli, "put", f"{name}-{rows}", "m.csv", "--no-blobs", "--on", "n", "--jobs", 1))
+    assert peaks[1] - peaks[0] < 100 * 300_000

@@ -160,11 +160,14 @@ func (s *sender) batches(yield func(arrow.RecordBatch, error) bool) {
 			return
 		}
 	}
+	if err := s.plan.shelf.fault(); err != nil {
+		yield(nil, err)
+	}
 }
 
 func (p *part) batchRuns() iter.Seq[run] {
 	return func(yield func(run) bool) {
-		for _, r := range p.runs {
+		for r := range eachRun(p.runs) {
 			for from := r.from; from < r.to; {
 				to, size := from, int64(0)
 				for ; to < r.to && to-from < batchRows && size < batchBytes; to++ {
@@ -253,7 +256,7 @@ func (s *sender) blobOf(c content) (client.Blob, error) {
 		s.bytes += c.size
 		s.bar.Add(0, c.size)
 	}
-	if c.repeated {
+	if c.shared {
 		blob.SourceID = c.uri + c.file
 	}
 	return blob, nil

@@ -45,7 +45,7 @@ func (p *Plan) planChanges(ctx context.Context) error {
 		p.mode = wire.Append // Until a stored row must change, which takes the admin grant.
 	}
 	if !p.compares() {
-		for row := range eachRow(runsOf(p.sheets, everyRow)) {
+		for row := range eachRow(runsOf(p.sheets, func(row *sourceRow) bool { return row.state != absent })) {
 			row.state = absent
 		}
 	} else if err := p.compareAndRename(ctx); err != nil {
@@ -66,7 +66,7 @@ func (p *Plan) planChanges(ctx context.Context) error {
 		return InputError{err}
 	}
 	p.keepDigests(earlier)
-	return nil
+	return p.shelf.fault()
 }
 
 func (p *Plan) inState(states ...state) []run {
@@ -81,7 +81,7 @@ func (p *Plan) count() error {
 	if len(changed) == 0 {
 		return nil
 	}
-	first := &changed[0].rows()[0]
+	first := changed[0]
 	p.Changed = first.key()
 	switch {
 	case p.options.SkipExisting:
@@ -124,7 +124,7 @@ func (p *Plan) divide() error {
 		key = append(key, p.field(name))
 	}
 	p.addParts(key, runsOf(p.sheets, func(row *sourceRow) bool {
-		return p.removal.sendsKeys && !row.differs() && row.group.isPlain()
+		return p.removal.sendsKeys && !row.differs() && row.kin == paired
 	}))
 	if len(p.parts) == 0 {
 		p.parts = []*part{{schema: arrow.NewSchema(key, nil)}} // A commit needs an upload.
@@ -134,8 +134,9 @@ func (p *Plan) divide() error {
 
 // checkSent refuses a row that would null a column which only another source has, or repeat a sample of a shard.
 func (p *Plan) checkSent(fields []arrow.Field) error {
-	for row := range eachRow(p.inState(absent)) {
-		if row.group != nil && len(row.group.stored) > 0 && row.group.spansShards() {
+	isKnown := func(row *sourceRow) bool { return row.state == absent && row.group != nil && len(row.group.stored) > 0 }
+	for row := range eachRow(runsOf(p.sheets, isKnown)) {
+		if row.group.spansShards() {
 			return fmt.Errorf("%s: the dataset has the %s from another shard of that name; "+
 				"put this shard alone, with --prefix NAME/", row.place(), row.key())
 		}

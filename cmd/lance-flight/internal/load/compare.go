@@ -22,6 +22,24 @@ const (
 	blobsChanged
 )
 
+// kin is which other rows have a row's key.
+type kin uint8
+
+const (
+	alone kin = iota
+	// paired rows share it with one stored row, and no other.
+	paired
+	several
+	// keyless rows have an anonymous group.
+	keyless
+)
+
+// standing is what a comparison found out about a row.
+type standing struct {
+	state state
+	kin   kin
+}
+
 // signature is equal for rows with equal content.
 type signature struct{ cells, blobs digest }
 
@@ -29,7 +47,7 @@ type signature struct{ cells, blobs digest }
 type sourceRow struct {
 	sheet *sheet
 	index int
-	state state
+	standing
 	group *group
 	signature
 }
@@ -58,7 +76,10 @@ type group struct {
 type comparison struct {
 	*Plan
 	sheets []*sheet
-	groups map[digest]*group
+	// cells and blobs are the columns to compare, and adds says that the dataset lacks others.
+	cells, blobs []string
+	adds         bool
+	groups       map[digest]*group
 	// stored is in the dataset's order.
 	stored []*storedRow
 }
@@ -73,7 +94,7 @@ func (p *Plan) compare(ctx context.Context) error {
 		}
 		compared = append(compared, key)
 		sheets := slices.DeleteFunc(slices.Clone(p.sheets), func(s *sheet) bool { return s.key.String() != key })
-		c := comparison{Plan: p, sheets: sheets, groups: map[digest]*group{}}
+		c := comparison{Plan: p, sheets: sheets}
 		if err := c.run(ctx); err != nil {
 			return err
 		}
@@ -82,15 +103,36 @@ func (p *Plan) compare(ctx context.Context) error {
 }
 
 func (c *comparison) run(ctx context.Context) error {
-	cells, blobs, adds := c.comparedColumns()
+	c.cells, c.blobs, c.adds = c.comparedColumns()
 	key := c.sheets[0].key
 	if key == nil {
-		key = slices.DeleteFunc(slices.Clone(cells), func(name string) bool { return isBulky(c.field(name).Type) })
+		key = slices.DeleteFunc(slices.Clone(c.cells), func(name string) bool { return isBulky(c.field(name).Type) })
+	}
+	var err error
+	if c.fitsWindow() {
+		err = c.compareOpen(ctx, key, func() error { return c.groupStored(ctx, key) })
+	} else {
+		err = c.compareWindows(ctx, key)
+	}
+	if err != nil {
+		return err
+	}
+	c.planRemoval(c.stored)
+	return c.checkOverlap()
+}
+
+// compareOpen has all the sheets open at once. groupStored adds the stored rows to the groups of the sources.
+func (c *comparison) compareOpen(ctx context.Context, key []string, groupStored func() error) error {
+	for _, s := range c.sheets {
+		if !s.open() {
+			return c.shelf.fault()
+		}
+		defer s.close()
 	}
 	if err := c.groupSources(key); err != nil {
 		return err
 	}
-	if err := c.groupStored(ctx, key); err != nil {
+	if err := groupStored(); err != nil {
 		return err
 	}
 	for _, g := range c.groups {
@@ -101,10 +143,10 @@ func (c *comparison) run(ctx context.Context) error {
 			g.reset()
 		}
 	}
-	if err := c.signCells(ctx, cells, adds); err != nil {
+	if err := c.signCells(ctx, c.cells, c.adds); err != nil {
 		return err
 	}
-	for _, column := range blobs {
+	for _, column := range c.blobs {
 		if err := c.signBlobs(ctx, column); err != nil {
 			return err
 		}
@@ -113,9 +155,24 @@ func (c *comparison) run(ctx context.Context) error {
 		if g.open {
 			g.match()
 		}
+		for _, row := range g.sources {
+			row.kin = g.kin()
+		}
 	}
-	c.planRemoval(c.stored)
-	return c.checkOverlap()
+	return nil
+}
+
+// kin counts several stored rows only for a manifest. A file's copies in the dataset are all that file.
+func (g *group) kin() kin {
+	switch {
+	case g.anonymous:
+		return keyless
+	case len(g.sources) > 1, len(g.stored) > 1 && g.sources[0].sheet.listed:
+		return several
+	case g.isPlain():
+		return paired
+	}
+	return alone
 }
 
 func (r *sourceRow) differs() bool { return r.state != unchanged }
@@ -162,6 +219,7 @@ func (c *comparison) comparedColumns() (cells, blobs []string, adds bool) {
 }
 
 func (c *comparison) groupSources(key []string) error {
+	c.groups = map[digest]*group{}
 	return c.digestCells(runsOf(c.sheets, everyRow), key, func(row *sourceRow, sum digest) {
 		if c.groups[sum] == nil {
 			c.groups[sum] = &group{anonymous: row.sheet.key == nil || row.nullKey() != ""}
@@ -309,5 +367,5 @@ func (c *comparison) checkOverlap() error {
 	}
 	return InputError{fmt.Errorf("%s is in %q already, like %d of these rows, and no key tells whether the others are "+
 		"new or changed; name one with --on, add only the others with --skip-existing, or add all with --upload NAME",
-		known[0].rows()[0].place(), c.dataset.Name(), count)}
+		known[0].place(), c.dataset.Name(), count)}
 }

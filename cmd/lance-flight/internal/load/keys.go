@@ -6,28 +6,26 @@ import (
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/zeebo/xxh3"
 
+	"github.com/lance-flight/lance-flight/cmd/lance-flight/internal/spool"
 	"github.com/lance-flight/lance-flight/wire"
 )
 
 // chooseKeys gives each sheet the key that the user or the dataset declares. Otherwise it keeps its own, if it has one.
 func (p *Plan) chooseKeys() error {
-	seen := map[string]*sourceRow{}
+	var unique []*sheet
 	for _, s := range p.sheets {
 		flag, key := p.declaredKey(s)
 		if key != nil {
 			s.key = key
+			unique = append(unique, s)
 		}
 		if err := p.checkKeyColumns(s, flag); err != nil {
 			return fmt.Errorf("%s: %w", s.source, err)
 		}
-		for i := 0; key != nil && i < len(s.rows); i++ {
-			if err := s.rows[i].claimKey(seen); err != nil {
-				return err
-			}
-		}
 	}
-	return nil
+	return checkUnique(unique)
 }
 
 // declaredKey returns a key that must be unique, or nil, and the flag that names it.
@@ -85,18 +83,34 @@ func (p *Plan) checkKeyColumns(s *sheet, flag string) error {
 	return s.key.Check(flag)
 }
 
-// claimKey refuses what the server would, but can name the line.
-func (r *sourceRow) claimKey(seen map[string]*sourceRow) error {
-	if column := r.nullKey(); column != "" {
-		return fmt.Errorf("%s has no %s", r.place(), column)
+// checkUnique refuses the keys that the server would, but can name the line.
+func checkUnique(sheets []*sheet) error {
+	var keys spool.Sorter
+	defer keys.Close()
+	for row, id := range numbered(sheets) {
+		if column := row.nullKey(); column != "" {
+			return fmt.Errorf("%s has no %s", row.place(), column)
+		}
+		sum := xxh3.HashString128(row.key())
+		keys.Add(spool.Record{sum.Hi, sum.Lo, uint64(id)})
 	}
-	key := r.key()
-	if earlier := seen[key]; earlier != nil {
-		return fmt.Errorf("%s repeats the %s of %s",
-			r.place(), key, strings.TrimPrefix(earlier.place(), r.sheet.source+": "))
+	var last spool.Record
+	var original, repeat rowID
+	for record, err := range keys.Sorted() {
+		if err != nil {
+			return err
+		}
+		if id := rowID(record[2]); sameKey(record, last) && (repeat == 0 || id < repeat) {
+			original, repeat = rowID(last[2]), id
+		}
+		last = record
 	}
-	seen[key] = r
-	return nil
+	if repeat == 0 {
+		return nil
+	}
+	r := repeat.in(sheets)
+	return fmt.Errorf("%s repeats the %s of %s",
+		r.place(), r.key(), strings.TrimPrefix(original.in(sheets).place(), r.sheet.source+": "))
 }
 
 // nullKey returns a column of the key that is null in this row, or "".
@@ -128,13 +142,13 @@ func spellKey(key wire.Key, columns []arrow.Array, row int) string {
 
 // checkUpsertable refuses a row that an upsert, which knows rows by their key, would take for another.
 func (r *sourceRow) checkUpsertable() error {
-	switch g := r.group; {
-	case g.anonymous:
+	switch {
+	case r.kin == keyless:
 		return fmt.Errorf("%s has no %s; name a key that every row has with --on", r.place(), r.nullKey())
-	case g.spansShards():
+	case r.group != nil && r.group.spansShards():
 		return fmt.Errorf("%s: the dataset has one name for several shards with the %s; "+
 			"--mode overwrite loads them under names of their own", r.place(), r.key())
-	case len(g.sources) > 1, len(g.stored) > 1 && r.sheet.listed:
+	case r.kin == several:
 		return fmt.Errorf("%s: several rows have the %s; name the columns that tell them apart, as in --on %s,COLUMN",
 			r.place(), r.key(), strings.Join(r.sheet.key, ","))
 	}

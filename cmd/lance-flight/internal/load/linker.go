@@ -191,6 +191,7 @@ func (l *linker) contentsOf(paths, bytes arrow.Array, rowOf func(int) int) ([]co
 		if err != nil {
 			return nil, fmt.Errorf("%s, column %q: %w", l.sheet.place(rowOf(i)), l.column, err)
 		}
+		contents[i].shared = !contents[i].member && (contents[i].ingested || contents[i].uploaded() > 0)
 	}
 	return contents, nil
 }

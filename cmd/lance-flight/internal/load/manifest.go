@@ -53,7 +53,6 @@ func (p *Plan) readManifests(ctx context.Context, sources []string) error {
 			return fmt.Errorf("%s: %w", shard.Path, err)
 		}
 	}
-	p.markRepeats()
 	return nil
 }
 
@@ -226,7 +225,9 @@ func (m *manifest) addShard(ctx context.Context, shard *tabular.Shard) error {
 			s.name = m.pathColumn
 			s.key = wire.Key{m.pathColumn}
 		}
-		m.plan.addSheet(s, int(batch.NumRows()))
+		if err := m.plan.shelveSheet(s, int(batch.NumRows())); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -246,20 +247,4 @@ func (m *manifest) checkHeader(shard *tabular.Shard, files locator) error {
 		}
 	}
 	return nil
-}
-
-// markRepeats finds the contents that manifests list more than once, which can then be stored once.
-func (p *Plan) markRepeats() {
-	first := map[content]*content{}
-	for _, s := range p.sheets {
-		for _, column := range s.columns {
-			for i, c := range column.contents {
-				if earlier := first[c]; earlier != nil {
-					earlier.repeated, column.contents[i].repeated = true, true
-				} else if !c.isNull() && !c.member {
-					first[c] = &column.contents[i]
-				}
-			}
-		}
-	}
 }

@@ -72,7 +72,6 @@ func (f *mediaFolder) readMetadata(ctx context.Context, traits []fileTrait) (err
 	if len(unlisted) > 0 {
 		p.note("passed over files that no metadata file lists: %d, such as %s", len(unlisted), unlisted[0].path)
 	}
-	p.markRepeats()
 	return nil
 }
 
@@ -134,7 +133,7 @@ func (m *metadata) addShard(ctx context.Context, shard *tabular.Shard, source st
 		if err != nil {
 			return err
 		}
-		s := &sheet{source: source, place: batch.Place, listed: true}
+		s := &sheet{source: source, place: batch.Origin.Place, listed: true}
 		for i, given := range shard.Schema.Fields() {
 			field := m.mediaField(given, true)
 			values, err := m.mediaValues(ctx, s, field.Type, batch.Column(i), sameRow)
@@ -153,7 +152,9 @@ func (m *metadata) addShard(ctx context.Context, shard *tabular.Shard, source st
 		if err := m.addTraits(s, int(batch.NumRows())); err != nil {
 			return err
 		}
-		m.plan.addSheet(s, int(batch.NumRows()))
+		if err := m.plan.shelveSheet(s, int(batch.NumRows())); err != nil {
+			return err
+		}
 	}
 	return nil
 }

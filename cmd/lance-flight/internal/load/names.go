@@ -8,9 +8,11 @@ import (
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/zeebo/xxh3"
 	"golang.org/x/text/unicode/norm"
 
 	"github.com/lance-flight/lance-flight/client"
+	"github.com/lance-flight/lance-flight/cmd/lance-flight/internal/spool"
 	"github.com/lance-flight/lance-flight/cmd/lance-flight/internal/tabular"
 	"github.com/lance-flight/lance-flight/internal/set"
 )
@@ -49,20 +51,31 @@ func (p *Plan) settleNames(ctx context.Context) error {
 		}
 	}
 	for column, sheets := range byColumn {
-		n := naming{prefix: p.options.Prefix, ours: map[string]bool{}, stored: map[string][]string{}}
-		for _, s := range sheets {
-			n.expect(s)
+		if err := p.settleNamesOf(ctx, column, sheets); err != nil {
+			return err
 		}
-		if field, known := p.targetField(column); known && p.compares() && tabular.IsText(field.Type) {
-			if err := n.learn(ctx, p.pinned, column); err != nil {
-				return err
-			}
+	}
+	return nil
+}
+
+func (p *Plan) settleNamesOf(ctx context.Context, column string, sheets []*sheet) error {
+	n := naming{prefix: p.options.Prefix, ours: map[string]bool{}, stored: map[string][]string{}}
+	if field, known := p.targetField(column); known && p.compares() && tabular.IsText(field.Type) {
+		if err := n.learn(ctx, p.pinned, column, sheets); err != nil {
+			return err
 		}
-		for _, s := range sheets {
-			n.rename(s)
-			if s.aliases != nil { // A hidden copy of a shard does not stand for the shard.
-				delete(p.passedOver, plainName(strings.TrimPrefix(textAt(s.column(column).values, 0), n.prefix)))
-			}
+	}
+	if n.prefix == "" && len(n.stored) == 0 {
+		return nil
+	}
+	for r := range eachRun(runsOf(sheets, everyRow)) {
+		s := r.sheet
+		n.rename(s)
+		if err := s.save(); err != nil {
+			return err
+		}
+		if s.aliases != nil { // A hidden copy of a shard does not stand for the shard.
+			delete(p.passedOver, plainName(strings.TrimPrefix(textAt(s.column(column).values, 0), n.prefix)))
 		}
 	}
 	return nil
@@ -76,11 +89,16 @@ type naming struct {
 	stored map[string][]string
 }
 
-func (n *naming) expect(s *sheet) {
+// expect takes the names of an open sheet. Of one on the shelf, it takes only those whose plain name is in doubt.
+func (n *naming) expect(s *sheet, doubtful map[xxh3.Uint128]bool) {
 	for row := range s.fileCount() {
-		n.ours[n.prefix+textAt(s.column(s.name).values, row)] = true
+		given := textAt(s.column(s.name).values, row)
+		if s.slot != nil && !doubtful[xxh3.HashString128(plainName(given))] {
+			continue
+		}
+		n.ours[strings.Clone(n.prefix+given)] = true
 		for _, name := range s.namesAt(row) {
-			n.stored[plainName(name)] = nil
+			n.stored[strings.Clone(plainName(name))] = nil
 		}
 	}
 }
@@ -93,17 +111,68 @@ func (s *sheet) fileCount() int {
 	return len(s.rows)
 }
 
-func (n *naming) learn(ctx context.Context, dataset *client.Dataset, column string) error {
+func (n *naming) learn(ctx context.Context, dataset *client.Dataset, column string, sheets []*sheet) error {
+	doubtful, err := n.respelt(ctx, dataset, column, sheets)
+	if err != nil {
+		return err
+	}
+	for r := range eachRun(runsOf(sheets, everyRow)) {
+		n.expect(r.sheet, doubtful)
+	}
+	if len(n.stored) == 0 {
+		return nil
+	}
+	return n.eachStored(ctx, dataset, column, func(stored, plain string) {
+		if spellings, wanted := n.stored[plain]; wanted && !slices.Contains(spellings, stored) {
+			n.stored[strings.Clone(plain)] = append(spellings, strings.Clone(stored))
+		}
+	})
+}
+
+// respelt returns the hashes of the plain names that are spelt in several ways, if any sheet is on the shelf.
+func (n *naming) respelt(ctx context.Context, dataset *client.Dataset, column string, sheets []*sheet,
+) (map[xxh3.Uint128]bool, error) {
+	if !slices.ContainsFunc(sheets, func(s *sheet) bool { return s.slot != nil }) {
+		return nil, nil
+	}
+	var spellings spool.Sorter
+	defer spellings.Close()
+	add := func(name, plain string) {
+		sum := xxh3.HashString128(plain)
+		spellings.Add(spool.Record{sum.Hi, sum.Lo, xxh3.HashString(name)})
+	}
+	for row := range eachRow(runsOf(sheets, everyRow)) {
+		add(n.prefix+row.name(), plainName(row.name()))
+	}
+	if err := n.eachStored(ctx, dataset, column, add); err != nil {
+		return nil, err
+	}
+	several := map[xxh3.Uint128]bool{}
+	var last spool.Record
+	for record, err := range spellings.Sorted() {
+		if err != nil {
+			return nil, err
+		}
+		if sameKey(record, last) && record != last {
+			several[xxh3.Uint128{Hi: record[0], Lo: record[1]}] = true
+		}
+		last = record
+	}
+	return several, nil
+}
+
+// eachStored visits the dataset's names under the prefix.
+func (n *naming) eachStored(ctx context.Context, dataset *client.Dataset, column string,
+	visit func(stored, plain string),
+) error {
 	for batch, err := range dataset.Scan(ctx, client.ScanOptions{Columns: []string{column}}) {
 		if err != nil {
 			return err
 		}
 		for row := range int(batch.NumRows()) {
 			stored := textAt(batch.Column(0), row)
-			rest, within := strings.CutPrefix(stored, n.prefix)
-			plain := plainName(rest)
-			if spellings, wanted := n.stored[plain]; within && wanted && !slices.Contains(spellings, stored) {
-				n.stored[strings.Clone(plain)] = append(spellings, strings.Clone(stored))
+			if rest, within := strings.CutPrefix(stored, n.prefix); within {
+				visit(stored, plainName(rest))
 			}
 		}
 	}

@@ -1,6 +1,7 @@
 package load
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -81,7 +82,7 @@ func (p *Plan) keepDigests(earlier []*part) {
 func (p *Plan) stemOf(ctx context.Context, i int) (string, error) {
 	part := p.parts[i]
 	if part.content == "" {
-		if err := part.digest(ctx); err != nil {
+		if err := cmp.Or(part.digest(ctx), p.shelf.fault()); err != nil {
 			return "", err
 		}
 	}

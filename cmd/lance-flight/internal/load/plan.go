@@ -94,6 +94,7 @@ type Plan struct {
 	// emptyFolders holds, by their plain names, the paths of those where a disk may not be mounted.
 	emptyFolders map[string]string
 	scratch      scratch
+	shelf        shelf
 }
 
 // NewPlan reads the sources and compares them with the dataset. It writes nothing. The plan must be closed.
@@ -143,7 +144,10 @@ func (p *Plan) build(ctx context.Context, sources []string) error {
 }
 
 // Close removes the plan's temporary files.
-func (p *Plan) Close() { p.scratch.remove() }
+func (p *Plan) Close() {
+	p.scratch.remove()
+	p.shelf.file.Close()
+}
 
 // Key returns the columns by which the first source's rows are known.
 func (p *Plan) Key() []string { return p.sheets[0].key }

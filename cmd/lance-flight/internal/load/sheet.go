@@ -20,7 +20,10 @@ var heap = memory.NewGoAllocator()
 
 // sheet is rows from one source. Their small values are in memory, and of the others it knows where they are.
 type sheet struct {
-	source  string
+	source string
+	length int
+	// slot is nil unless the sheet is on the shelf.
+	slot    *slot
 	rows    []sourceRow
 	columns []sheetColumn
 	// place says where in the source a row is, as in "line 7".
@@ -38,6 +41,7 @@ type sheet struct {
 }
 
 func (p *Plan) addSheet(s *sheet, rows int) {
+	s.length = rows
 	s.rows = make([]sourceRow, rows)
 	for i := range s.rows {
 		s.rows[i] = sourceRow{sheet: s, index: i}
@@ -67,8 +71,8 @@ type content struct {
 	offset, size int64
 	// member says that the bytes are a part of the file, and not all of it.
 	member bool
-	// repeated says that other rows have this content too.
-	repeated bool
+	// shared says that other rows may have this content too, which can then be stored once.
+	shared bool
 	// ingested says that the server copies the bytes in from where only it can read them.
 	ingested bool
 	// listed says that the server listed the object, and so gave its size and can hash it.
@@ -128,13 +132,23 @@ type run struct {
 
 func (r run) rows() []sourceRow { return r.sheet.rows[r.from:r.to] }
 
+func (s *sheet) whole() run { return run{s, 0, s.length} }
+
 func everyRow(*sourceRow) bool { return true }
 
+// runsOf opens no sheet, so of the rows on the shelf it can tell only their standing.
 func runsOf(sheets []*sheet, wanted func(*sourceRow) bool) (runs []run) {
+	closed := new(sourceRow)
 	for _, s := range sheets {
-		for i := range s.rows {
-			if wanted(&s.rows[i]) {
-				runs = extend(runs, &s.rows[i])
+		for i := range s.length {
+			row := closed
+			if s.rows != nil {
+				row = &s.rows[i]
+			} else {
+				*row = s.closedRow(i)
+			}
+			if wanted(row) {
+				runs = extend(runs, row)
 			}
 		}
 	}
@@ -149,11 +163,60 @@ func extend(runs []run, row *sourceRow) []run {
 	return append(runs, run{row.sheet, row.index, row.index + 1})
 }
 
+// eachRun yields each run with its sheet open. It ends early if the shelf has a fault.
+func eachRun(runs []run) iter.Seq[run] {
+	return func(yield func(run) bool) {
+		for rest, more := runs, true; more && len(rest) > 0 && rest[0].sheet.open(); {
+			s := rest[0].sheet
+			for ; more && len(rest) > 0 && rest[0].sheet == s; rest = rest[1:] {
+				more = yield(rest[0])
+			}
+			s.close()
+		}
+	}
+}
+
 func eachRow(runs []run) iter.Seq[*sourceRow] {
 	return func(yield func(*sourceRow) bool) {
-		for _, r := range runs {
+		for r := range eachRun(runs) {
 			for i := range r.rows() {
 				if !yield(&r.rows()[i]) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// place says where the first row is.
+func (r run) place() string { return r.sheet.source + ": " + r.sheet.place(r.from) }
+
+// key spells that of the first row.
+func (r run) key() string {
+	for row := range eachRow([]run{r}) {
+		return row.key()
+	}
+	return ""
+}
+
+// rowID orders the rows of some sheets.
+type rowID uint64
+
+func idOf(sheet, row int) rowID { return rowID(sheet)<<32 | rowID(row) }
+
+func (id rowID) sheet() int { return int(id >> 32) }
+
+// in returns the run of this row alone.
+func (id rowID) in(sheets []*sheet) run {
+	row := int(uint32(id))
+	return run{sheets[id.sheet()], row, row + 1}
+}
+
+func numbered(sheets []*sheet) iter.Seq2[*sourceRow, rowID] {
+	return func(yield func(*sourceRow, rowID) bool) {
+		for i, s := range sheets {
+			for row := range eachRow([]run{s.whole()}) {
+				if !yield(row, idOf(i, row.index)) {
 					return
 				}
 			}
