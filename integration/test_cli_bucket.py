@@ -1,7 +1,5 @@
 """`put` and `sync` of what is already in a bucket, which the server lists."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 import pytest
 
 from harness import refused
@@ -53,13 +51,16 @@ def test_objects_with_one_name_and_size_are_told_apart(s3, s3_server, name, tmp_
     assert "download" in cli.refusal("put", name, *monday, "--format", "webdataset")
 
 
-def test_a_listing_comes_in_pages_and_leaves_out_the_root(serve, s3, name, tmp_path):
-    names = [f"{i:04}.jpg" for i in range(1100)]
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda key: s3.put(f"{name}/{key}", b"x"), names))
+def test_a_long_listing_comes_in_pages_and_leaves_out_the_root(serve, s3, name, tmp_path):
+    names = [f"day/{i // 500:02}/{i:04}.jpg" for i in range(8500)]
+    write_files(s3.folder(name), dict.fromkeys(names, b"x"))
     server = serve("--allow-external", s3.uri(name), root=s3.root(f"{name}/root"))
     cli = Cli(server.location, tmp_path)
-    assert [cli.json("put", "d", s3.uri(name))["added"] for _ in range(2)] == [1100, 0]
-    assert server.client.scan("d")["path"].to_pylist() == names
-    page = server.client.action("list_external", "d", prefix=s3.uri(name))
+    day, whole = s3.uri(f"{name}/day"), s3.uri(name)
+    assert cli.json("put", "d", f"{day}/00", day, "--label-from-dir")["added"] == len(names)
+    assert cli.json("put", "d", whole, "--label-from-dir")["added"] == 0
+    rows = server.client.scan("d")
+    assert rows["path"].to_pylist() == [key.removeprefix("day/") for key in names]
+    assert rows["label"].to_pylist() == [key.split("/")[1] for key in names]
+    page = server.client.action("list_external", "d", prefix=whole)
     assert len(page["objects"]) == 1000 and page["cursor"]

@@ -1,6 +1,7 @@
 package load
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"iter"
@@ -8,8 +9,9 @@ import (
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/zeebo/xxh3"
 
-	"github.com/lance-flight/lance-flight/client"
+	"github.com/lance-flight/lance-flight/cmd/lance-flight/internal/spool"
 )
 
 // A file's name depends on where the command started from, so two files may get one name, and one file two. Only their
@@ -30,13 +32,21 @@ func (p *Plan) compareAndRename(ctx context.Context) error {
 	return p.recognizeFolders(ctx)
 }
 
-// rename sets the name of each of a sheet's rows.
-func (s *sheet) rename(nameOf func(row *sourceRow, name string) string) {
-	column, names := s.column(s.name), array.NewStringBuilder(heap)
-	for i := range s.rows {
-		names.Append(nameOf(&s.rows[i], s.rows[i].name()))
+// renameRows sets the name of each row.
+func renameRows(sheets []*sheet, nameOf func(id rowID, name string) string) error {
+	for i, s := range sheets {
+		for r := range eachRun([]run{s.whole()}) {
+			names := array.NewStringBuilder(heap)
+			for row := range r.rows() {
+				names.Append(nameOf(idOf(i, row), s.rows[row].name()))
+			}
+			s.column(s.name).values = names.NewArray()
+			if err := s.save(); err != nil {
+				return err
+			}
+		}
 	}
-	column.values = names.NewArray()
+	return nil
 }
 
 func (r *sourceRow) name() string { return textAt(r.sheet.column(r.sheet.name).values, r.index) }
@@ -72,8 +82,8 @@ func (p *Plan) separateShards(ctx context.Context) error {
 		}
 		p.note("%s: %q has other samples with these keys in shard %q, so this one is %q",
 			source, p.dataset.Name(), first.name(), name)
-		for _, s := range sheets {
-			s.rename(func(*sourceRow, string) string { return name })
+		if err := renameRows(sheets, func(rowID, string) string { return name }); err != nil {
+			return err
 		}
 		taken[name] = true
 		renamed = true
@@ -106,7 +116,7 @@ func (p *Plan) longerName(row *sourceRow, taken map[string]bool) string {
 	return ""
 }
 
-// earlierName is what the dataset may call a file: its path without the leading folder.
+// earlierName is what the dataset may call a file: its path without a leading folder.
 type earlierName struct{ given, folder, stored string }
 
 // recognizeFolders finds the folders that were put on their own before, when the paths of their files started inside
@@ -115,55 +125,72 @@ func (p *Plan) recognizeFolders(ctx context.Context) error {
 	sheets := slices.DeleteFunc(slices.Clone(p.sheets), func(s *sheet) bool {
 		return !s.walked || !slices.Equal(s.key, []string{s.name})
 	})
-	earlier, unclaimed, err := p.earlierNames(ctx, sheets)
+	known := rowsIn(runsOf(sheets, func(row *sourceRow) bool { return row.state != absent }))
+	unclaimed := int64(p.described.Rows) - known
+	if unclaimed <= 0 || known == rowsIn(runsOf(sheets, everyRow)) {
+		return nil
+	}
+	earlier, err := p.earlierNames(ctx, sheets)
 	if err != nil || len(earlier) == 0 {
 		return err
 	}
-	apply := func(nameOf func(*sourceRow, earlierName) string) error {
-		for _, s := range sheets {
-			s.rename(func(row *sourceRow, name string) string {
-				if e, found := earlier[row]; found {
-					return nameOf(row, e)
-				}
-				return name
-			})
-		}
-		return p.compare(ctx)
-	}
-	files := map[string]int{}
+	files := map[string]int64{}
 	for row := range eachRow(runsOf(sheets, everyRow)) {
 		for folder := range p.cutsOf(row.name()) {
 			files[folder]++
 		}
 	}
-	if err := apply(func(_ *sourceRow, e earlierName) string { return e.stored }); err != nil {
+	compareAs := func(nameOf func(rowID, earlierName) string) error {
+		err := renameRows(sheets, func(id rowID, name string) string {
+			if e, found := earlier[id]; found {
+				return nameOf(id, e)
+			}
+			return name
+		})
+		if err != nil {
+			return err
+		}
+		return p.compare(ctx)
+	}
+	if err := compareAs(func(_ rowID, e earlierName) string { return e.stored }); err != nil {
 		return err
 	}
-	equal := map[string]int{}
-	for row, e := range earlier {
-		if !row.differs() {
+	// A few equal files, such as a licence, do not make two folders one.
+	owners := p.ownersOf(sheets, earlier, func(folder string, equal int64) bool {
+		return 2*equal > min(files[folder], unclaimed)
+	})
+	return compareAs(func(id rowID, e earlierName) string {
+		if owner, found := owners[e.stored]; found && owner == id {
+			return e.stored
+		}
+		return e.given
+	})
+}
+
+// ownersOf gives stored names to the files of the folders in which enough were found equal under them.
+func (p *Plan) ownersOf(sheets []*sheet, earlier map[rowID]earlierName, isEnough func(folder string, equal int64) bool,
+) map[string]rowID {
+	equal := map[string]int64{}
+	for row, id := range numbered(sheets) {
+		if e, found := earlier[id]; found && !row.differs() {
 			equal[e.folder]++
 		}
 	}
-	// A few equal files, such as a licence, do not make two folders one.
-	isKnown := func(folder string) bool { return 2*equal[folder] > min(files[folder], unclaimed) }
-	owners := map[string]*sourceRow{}
-	for row := range eachRow(runsOf(sheets, everyRow)) {
-		if e, found := earlier[row]; found && isKnown(e.folder) && (owners[e.stored] == nil || !row.differs()) {
-			owners[e.stored] = row
+	owners, noted := map[string]rowID{}, map[string]bool{}
+	for row, id := range numbered(sheets) {
+		e, found := earlier[id]
+		if !found || !isEnough(e.folder, equal[e.folder]) {
+			continue
 		}
-	}
-	noted := map[string]bool{}
-	return apply(func(row *sourceRow, e earlierName) string {
-		if owners[e.stored] != row {
-			return e.given
+		if _, owned := owners[e.stored]; !owned || !row.differs() {
+			owners[e.stored] = id
 		}
 		if !noted[e.folder] {
-			noted[e.folder] = true
 			p.note("%s was put before, and its files keep the paths that they got then, such as %q", e.folder, e.stored)
 		}
-		return e.stored
-	})
+		noted[e.folder] = true
+	}
+	return owners
 }
 
 // cutsOf yields each leading folder of a path under the prefix, with the path that is left without it.
@@ -171,50 +198,62 @@ func (p *Plan) cutsOf(name string) iter.Seq2[string, string] {
 	name = strings.TrimPrefix(name, p.options.Prefix)
 	return func(yield func(folder, rest string) bool) {
 		for i, c := range name {
-			if c == '/' && !yield(name[:i+1], p.options.Prefix+name[i+1:]) {
+			if c == '/' && !yield(strings.Clone(name[:i+1]), p.options.Prefix+name[i+1:]) {
 				return
 			}
 		}
 	}
 }
 
-// earlierNames matches the new files to the stored paths that no source has, and counts those.
-func (p *Plan) earlierNames(ctx context.Context, sheets []*sheet) (map[*sourceRow]earlierName, int, error) {
-	unclaimed, stored := int(p.described.Rows), map[string]bool{}
-	for row := range eachRow(runsOf(sheets, everyRow)) {
-		if row.state != absent {
-			unclaimed--
-			continue
-		}
-		for _, rest := range p.cutsOf(row.name()) {
-			stored[rest] = false
-		}
+// Who has a name, in the order in which equal names are sorted. To hasEnding is added the length of the folder before.
+const (
+	hasGiven = iota
+	hasStored
+	hasEnding
+)
+
+// earlierNames matches each new file to the longest stored path that ends its own, and that no source has.
+func (p *Plan) earlierNames(ctx context.Context, sheets []*sheet) (map[rowID]earlierName, error) {
+	var names spool.Sorter
+	defer names.Close()
+	add := func(name string, holder int, id rowID) {
+		sum := xxh3.HashString128(name)
+		names.Add(spool.Record{sum.Hi, sum.Lo, uint64(holder), uint64(id)})
 	}
-	if unclaimed <= 0 || len(stored) == 0 {
-		return nil, 0, nil
-	}
-	for row := range eachRow(runsOf(sheets, everyRow)) {
-		delete(stored, row.name())
-	}
-	for batch, err := range p.pinned.Scan(ctx, client.ScanOptions{Columns: []string{sheets[0].name}}) {
-		if err != nil {
-			return nil, 0, err
-		}
-		for i := range int(batch.NumRows()) {
-			name := textAt(batch.Column(0), i)
-			if _, wanted := stored[name]; wanted {
-				stored[strings.Clone(name)] = true
-			}
-		}
-	}
-	earlier := map[*sourceRow]earlierName{}
-	for row := range eachRow(runsOf(sheets, func(row *sourceRow) bool { return row.state == absent })) {
+	for row, id := range numbered(sheets) {
+		add(row.name(), hasGiven, 0)
 		for folder, rest := range p.cutsOf(row.name()) {
-			if stored[rest] {
-				earlier[row] = earlierName{given: row.name(), folder: folder, stored: rest}
-				break
+			if row.state == absent {
+				add(rest, hasEnding+len(folder), id)
 			}
 		}
 	}
-	return earlier, unclaimed, nil
+	n := naming{prefix: p.options.Prefix}
+	err := n.eachStored(ctx, p.pinned, sheets[0].name, func(name, _ string) { add(name, hasStored, 0) })
+	if err != nil {
+		return nil, err
+	}
+	cuts := map[rowID]int{}
+	var first spool.Record
+	for record, err := range names.Sorted() {
+		if err != nil {
+			return nil, err
+		}
+		if !sameKey(record, first) {
+			first = record
+		}
+		id, cut := rowID(record[3]), int(record[2])-hasEnding
+		if first[2] == hasStored && cut > 0 {
+			cuts[id] = min(cut, cmp.Or(cuts[id], cut))
+		}
+	}
+	earlier := map[rowID]earlierName{}
+	for row, id := range numbered(sheets) {
+		if cut, found := cuts[id]; found {
+			given := strings.Clone(row.name())
+			name := given[len(n.prefix):]
+			earlier[id] = earlierName{given: given, folder: name[:cut], stored: n.prefix + name[cut:]}
+		}
+	}
+	return earlier, nil
 }

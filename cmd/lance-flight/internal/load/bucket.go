@@ -3,6 +3,9 @@ package load
 import (
 	"context"
 	"fmt"
+	"io"
+	"iter"
+	"path"
 	"path/filepath"
 	"slices"
 
@@ -42,17 +45,22 @@ func (w *walk) bucket(ctx context.Context, source string) (string, error) {
 		if err != nil {
 			return "", serverError{err}
 		}
-		path := filepath.Join(folder, object.Name)
+		file := foundFile{path: filepath.Join(folder, object.Name), kind: object.ContentType}
 		switch {
 		case object.URI == "":
 			unnamable = append(unnamable, object.Name)
 		case w.hides(object.Name):
-			w.hidden = append(w.hidden, path)
+			w.hidden = append(w.hidden, file.path)
+		case w.took(prefix, object.Name):
+			w.found++
 		default:
-			listed := content{uri: object.URI, size: object.Size, listed: true}
-			w.add(foundFile{path: path, content: listed, kind: object.ContentType})
+			file.content = content{uri: object.URI, size: object.Size, listed: true}
+			if err := w.addObject(file); err != nil {
+				return "", err
+			}
 		}
 	}
+	w.prefixes = append(w.prefixes, prefix)
 	if len(unnamable) > 0 {
 		w.plan.note("%s: passed over objects that no URI can name: %d, such as %q; copy them to names without "+
 			"//, a part that is . or .., a backslash or a control character", source, len(unnamable), unnamable[0])
@@ -62,4 +70,60 @@ func (w *walk) bucket(ctx context.Context, source string) (string, error) {
 			"and single objects go in a manifest", source, prefix.FolderURL())
 	}
 	return folder, nil
+}
+
+// took reports whether an earlier source had an object under this prefix too.
+func (w *walk) took(prefix location.Location, name string) bool {
+	prefix.Key = path.Join(prefix.Key, name)
+	return slices.ContainsFunc(w.prefixes, func(earlier location.Location) bool {
+		rest, within := prefix.Within(earlier)
+		return within && !w.hides(rest)
+	})
+}
+
+// addObject keeps no more than a batch of objects in memory.
+func (w *walk) addObject(object foundFile) error {
+	w.found++
+	w.files = append(w.files, object)
+	if len(w.files) < batchRows {
+		return nil
+	}
+	var encoded []byte
+	for _, file := range w.files {
+		encoded = appendText(appendText(appendContents(encoded, []content{file.content}), file.path), file.kind)
+	}
+	section, err := w.plan.shelf.file.Add(func(to io.Writer) error {
+		_, err := to.Write(encoded)
+		return err
+	})
+	w.shelved = append(w.shelved, section)
+	w.files = w.files[:0]
+	return err
+}
+
+// batches yields all of a walk's files, no more than a sheet of them at a time.
+func (w *walk) batches() iter.Seq2[[]foundFile, error] {
+	return func(yield func([]foundFile, error) bool) {
+		for _, section := range w.shelved {
+			if !yield(readObjects(section)) {
+				return
+			}
+		}
+		for files := range slices.Chunk(w.files, sheetRows) {
+			if !yield(files, nil) {
+				return
+			}
+		}
+	}
+}
+
+func readObjects(section *io.SectionReader) (files []foundFile, err error) {
+	encoded := make([]byte, section.Size())
+	if _, err := section.ReadAt(encoded, 0); err != nil {
+		return nil, err
+	}
+	for d := (contentDecoder{encoded}); len(d.rest) > 0; {
+		files = append(files, foundFile{content: d.next()[0], path: d.text(), kind: d.text()})
+	}
+	return files, nil
 }

@@ -47,13 +47,23 @@ func (p *Plan) readFolders(ctx context.Context, sources []string) error {
 
 // suggestFormats names the files that are stored as they are, though they may be meant to be read.
 func (p *Plan) suggestFormats(w *walk) {
-	if i := slices.IndexFunc(w.files, func(file foundFile) bool { return shard.IsTar(file.path) }); i >= 0 {
-		p.note("%s is stored whole; to load the samples of local tars, pass --format webdataset", w.files[i].path)
+	var tar, readable string
+	for files := range w.batches() { // addFiles reports a batch that cannot be read.
+		for _, file := range files {
+			if tar == "" && shard.IsTar(file.path) {
+				tar = file.path
+			}
+			if readable == "" && (isMetadata(file) || isZip(file.path)) {
+				readable = file.path
+			}
+		}
 	}
-	readable := func(file foundFile) bool { return isMetadata(file) || isZip(file.path) }
-	if i := slices.IndexFunc(w.files, readable); i >= 0 {
+	if tar != "" {
+		p.note("%s is stored whole; to load the samples of local tars, pass --format webdataset", tar)
+	}
+	if readable != "" {
 		p.note("%s is stored as a row like any file; to read local ZIPs, and to give files the columns of their "+
-			"metadata, pass --format imagefolder", w.files[i].path)
+			"metadata, pass --format imagefolder", readable)
 	}
 }
 
@@ -66,7 +76,10 @@ type fileTrait struct {
 // addFiles makes a row of each of a walk's files.
 func (p *Plan) addFiles(source string, w *walk, blob string, traits []fileTrait) error {
 	traits = slices.Insert(traits, 0, fileTrait{usualKey, w.nameOf})
-	for files := range slices.Chunk(w.files, sheetRows) {
+	for files, err := range w.batches() {
+		if err != nil {
+			return err
+		}
 		var columns []sheetColumn
 		for _, trait := range traits {
 			column, err := trait.columnOf(files)
@@ -85,13 +98,23 @@ func (p *Plan) addFiles(source string, w *walk, blob string, traits []fileTrait)
 		}
 		columns = slices.Insert(columns, 1, facts...)
 		columns = append(columns, sheetColumn{field: client.BlobField(blob), contents: contents})
-		names := columns[0].values
-		p.addSheet(&sheet{
-			source: source, columns: columns, key: wire.Key{usualKey}, name: usualKey, walked: true,
-			place: func(row int) string { return fmt.Sprintf("file %q", textAt(names, row)) },
-		}, len(files))
+		s := &sheet{source: source, columns: columns, key: wire.Key{usualKey}, name: usualKey, walked: true}
+		s.place = s.fileAt
+		if w.shelved == nil {
+			p.addSheet(s, len(files))
+		} else if err := p.shelveSheet(s, len(files)); err != nil {
+			return err
+		}
 	}
 	return nil
+}
+
+// fileAt says which file a row of a walk is of.
+func (s *sheet) fileAt(row int) (place string) {
+	for r := range eachRow([]run{{s, row, row + 1}}) {
+		place = fmt.Sprintf("file %q", r.name())
+	}
+	return place
 }
 
 func (t fileTrait) columnOf(files []foundFile) (sheetColumn, error) {

@@ -22,7 +22,10 @@ func (w *walk) labelTraits(severalSources bool) ([]fileTrait, error) {
 	if depth := w.plan.options.LabelDepth; depth > 0 {
 		return []fileTrait{{labelColumn, func(path string) string { return folderAbove(path, depth) }}}, nil
 	}
-	folders := w.subfolders()
+	folders, err := w.subfolders()
+	if err != nil {
+		return nil, err
+	}
 	labels, distinct := map[string]string{}, map[string]bool{}
 	var passed string
 	for folder := range folders.inner {
@@ -67,14 +70,19 @@ type subfolders struct {
 	alone map[string]int
 }
 
-func (w *walk) subfolders() subfolders {
+func (w *walk) subfolders() (subfolders, error) {
 	s := subfolders{root: w.root, inner: map[string]bool{}, children: map[string][]string{}, alone: map[string]int{}}
-	seen := map[string]bool{w.root: true}
-	for _, file := range w.files {
-		folder := filepath.Dir(file.path)
-		if folder != w.root {
-			s.inner[folder] = true
+	for files, err := range w.batches() {
+		if err != nil {
+			return s, err
 		}
+		for _, file := range files {
+			s.inner[filepath.Dir(file.path)] = true
+		}
+	}
+	delete(s.inner, w.root)
+	seen := map[string]bool{w.root: true}
+	for folder := range s.inner {
 		for ; !seen[folder]; folder = filepath.Dir(folder) {
 			seen[folder] = true
 			s.children[filepath.Dir(folder)] = append(s.children[filepath.Dir(folder)], filepath.Base(folder))
@@ -85,7 +93,7 @@ func (w *walk) subfolders() subfolders {
 			s.alone[names[0]]++
 		}
 	}
-	return s
+	return s, nil
 }
 
 // isPartOfClass reports whether a folder only arranges the files of the class above it, as in n01/images: it and those

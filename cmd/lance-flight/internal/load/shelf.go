@@ -15,7 +15,7 @@ import (
 	"github.com/lance-flight/lance-flight/cmd/lance-flight/internal/tabular"
 )
 
-// shelf keeps the sheets of tables on disk, so that memory does not follow their length. Such a sheet has rows, values
+// shelf keeps the sheets of tables and buckets on disk, so that memory does not follow their length. Such a sheet has rows, values
 // and contents only while it is open.
 type shelf struct {
 	file spool.File
@@ -186,11 +186,13 @@ func appendContents(to []byte, contents []content) []byte {
 		for _, number := range [...]int64{flags, c.offset, c.size} {
 			to = binary.AppendVarint(to, number)
 		}
-		for _, text := range [...]string{c.uri, c.file} {
-			to = append(binary.AppendVarint(to, int64(len(text))), text...)
-		}
+		to = appendText(appendText(to, c.uri), c.file)
 	}
 	return to
+}
+
+func appendText(to []byte, text string) []byte {
+	return append(binary.AppendVarint(to, int64(len(text))), text...)
 }
 
 // contentDecoder reads what appendContents wrote.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -11,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/lance-flight/lance-flight/cmd/lance-flight/internal/shard"
+	"github.com/lance-flight/lance-flight/internal/location"
 )
 
 // foundFile is a file, an object or a member of a ZIP.
@@ -26,9 +28,13 @@ type foundFile struct {
 type walk struct {
 	plan *Plan
 	// root is the deepest folder that holds all the sources.
-	root  string
-	files []foundFile
-	seen  map[string]bool
+	root string
+	// files follow those that a long listing of a bucket has put on the shelf.
+	files   []foundFile
+	shelved []*io.SectionReader
+	seen    map[string]bool
+	// prefixes holds the folders of buckets that have been listed.
+	prefixes []location.Location
 	// found counts the files, each as often as a source has it.
 	found int
 	// hidden and odd hold what was passed over.
@@ -67,7 +73,7 @@ func (p *Plan) walkSources(ctx context.Context, sources []string) (*walk, error)
 	for _, path := range w.empty {
 		p.emptyFolders[plainName(w.nameOf(path))] = path
 	}
-	if len(w.files) == 0 {
+	if w.found == 0 {
 		return nil, fmt.Errorf("%s: no files to put", strings.Join(sources, ", "))
 	}
 	return w, nil
