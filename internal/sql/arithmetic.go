@@ -27,11 +27,11 @@ func (b *binder) arithmetic(at position, operator byte, left, right *node) *node
 	}
 	var apply operation
 	switch {
-	case common.ID() == arrow.UINT64: // Arrow's checked kernels would also fail on rows that are settled
-		apply = binary(common, intsOf, exactly[uint64](operator, common))
+	case common.ID() == arrow.UINT64: // Arrow's checked kernels would also fail on rows that are not needed
+		apply = exactly[uint64](operator, common)
 	case familyOf(common) == familyInteger:
 		common = int64Type
-		apply = binary(common, intsOf, exactly[int64](operator, common))
+		apply = exactly[int64](operator, common)
 	case operator == '/':
 		apply = binary(common, floatsOf, func(x, y float64) (float64, error) { return x / y, nil })
 	case operator == '%':
@@ -58,35 +58,39 @@ func arithmeticType(a, b arrow.DataType) arrow.DataType {
 	return commonType(a, b)
 }
 
-// exactly combines two elements as integers of 64 bits, and refuses a result that needs more. A quotient is truncated
-// toward zero, and a remainder has the sign of the dividend.
-func exactly[T int64 | uint64](operator byte, t arrow.DataType) func(x, y int64) (int64, error) {
-	return func(left, right int64) (int64, error) {
-		x, y := T(left), T(right)
-		var result T
-		var fits bool
-		switch {
-		case operator == '+':
-			result = x + y
-			fits = (result < x) == (y < 0)
-		case operator == '-':
-			result = x - y
-			fits = (result > x) == (y < 0)
-		case operator == '*':
-			result = x * y
-			fits = x == 0 || result/x == y && (result < 0) == (y != 0 && (x < 0) != (y < 0))
-		case y == 0:
-			return 0, errDivideByZero
-		case operator == '/':
-			result = x / y
-			fits = x >= 0 || y > 0 || result >= 0
-		default:
-			return int64(x % y), nil
-		}
-		if !fits {
-			return 0, fmt.Errorf("%d %c %d overflows %s", x, operator, y, t)
-		}
-		return int64(result), nil
+// exactly combines integers of 64 bits, and refuses a result that needs more. A quotient is truncated toward zero, and
+// a remainder has the sign of the dividend.
+func exactly[T int64 | uint64](operator byte, t arrow.DataType) operation {
+	return func(f *frame, operands []arrow.Array) (arrow.Array, error) {
+		left, leftMask := arrow.GetValues[T](operands[0].Data(), 1), rowMask(operands[0])
+		right, rightMask := arrow.GetValues[T](operands[1].Data(), 1), rowMask(operands[1])
+		return mapRows(f, t, operands, func(row int) (int64, error) {
+			x, y := left[row&leftMask], right[row&rightMask]
+			var result T
+			var fits bool
+			switch {
+			case operator == '+':
+				result = x + y
+				fits = (result < x) == (y < 0)
+			case operator == '-':
+				result = x - y
+				fits = (result > x) == (y < 0)
+			case operator == '*':
+				result = x * y
+				fits = x == 0 || result/x == y && (result < 0) == (y != 0 && (x < 0) != (y < 0))
+			case y == 0:
+				return 0, errDivideByZero
+			case operator == '/':
+				result = x / y
+				fits = x >= 0 || y > 0 || result >= 0
+			default:
+				return int64(x % y), nil
+			}
+			if !fits {
+				return 0, fmt.Errorf("%d %c %d overflows %s", x, operator, y, t)
+			}
+			return int64(result), nil
+		})
 	}
 }
 

@@ -8,8 +8,10 @@ import (
 
 // binder turns expressions into nodes. It keeps its first error, and carries on with nulls in place of what failed.
 type binder struct {
-	scope       *Scope
-	columns     []*column
+	scope   *Scope
+	columns []*column
+	// mentions lists every use of a column so far.
+	mentions    []mention
 	regexpBytes int
 	// selects is set for a part of a select list that is bound to stored types.
 	selects bool
@@ -32,11 +34,12 @@ func (b *binder) failf(at position, format string, args ...any) *node {
 // condition binds an expression that must be true, false or null. Where direct is set, only AND, OR, NOT and IS TRUE
 // lie above it, which is where Lance gives literals the type of the column that they are compared with.
 func (b *binder) condition(e Expr, direct bool) *node {
+	before := len(b.mentions)
 	bound := b.test(e, direct)
 	if f := bound.family(); f != familyBool && f != familyNull {
 		bound = b.failf(e.at(), "expected a condition but found %s", describeNode(bound))
 	}
-	return b.cast(bound, boolType)
+	return byEntry(b.cast(bound, boolType), b.mentions[before:])
 }
 
 func (b *binder) test(e Expr, direct bool) *node {

@@ -86,10 +86,8 @@ func (b *binder) lazily(bind func() *node) *node {
 		return bound
 	}
 	return &node{position: bound.position, typ: bound.typ, compute: func(f *frame) (arrow.Array, error) {
-		for row := range f.rows {
-			if !f.settled(row) {
-				return nil, failure
-			}
+		if f.needsRows() {
+			return nil, failure
 		}
 		return array.MakeArrayOfNull(scratch, bound.typ, f.rows), nil
 	}}
@@ -122,29 +120,21 @@ func (b *binder) choose(at position, tests, results []*node) *node {
 
 func chosenValues(f *frame, tests, results []*node) (arrow.Array, error) {
 	answer := array.MakeArrayOfNull(scratch, results[0].typ, f.rows)
-	open := newBitmap(f.rows, true)
-	outer := f.settled
-	defer func() { f.settled = outer }()
-	evalWithin := func(rows []byte, n *node) (arrow.Array, error) {
-		f.settled = func(row int) bool { return !bitutil.BitIsSet(rows, row) || outer(row) }
-		return n.evalRows(f)
-	}
-	for i := 0; i < len(tests) && bitutil.CountSetBits(open, 0, f.rows) > 0 && f.ctx.Err() == nil; i++ {
-		holds, err := evalWithin(open, tests[i])
+	for i := 0; i < len(tests) && f.needsRows() && f.ctx.Err() == nil; i++ {
+		holds, err := tests[i].evalRows(f)
 		if err != nil {
 			return nil, err
 		}
-		taken := rowsThatAre(holds, true)
-		bitutil.BitmapAnd(taken, open, 0, 0, taken, 0, int64(f.rows))
-		bitutil.BitmapAndNot(open, taken, 0, 0, open, 0, int64(f.rows))
-		if bitutil.CountSetBits(taken, 0, f.rows) == 0 {
+		taken := f.within(rowsThatAre(holds, true))
+		if !taken.needsRows() {
 			continue
 		}
-		values, err := evalWithin(taken, results[i])
+		f = f.without(taken.needed)
+		values, err := results[i].evalRows(taken)
 		if err != nil {
 			return nil, err
 		}
-		answer, err = overlay(f, answer, values, func(row int) bool { return bitutil.BitIsSet(taken, row) })
+		answer, err = overlay(f, answer, values, func(row int) bool { return bitutil.BitIsSet(taken.needed, row) })
 		if err != nil {
 			return nil, err
 		}

@@ -52,9 +52,9 @@ func (b *binder) convert(n *node, to arrow.DataType, orNull bool) *node {
 		return b.derive(n.position, to, apply, n)
 	}
 	return b.derive(n.position, to, func(f *frame, operands []arrow.Array) (arrow.Array, error) {
-		forgiving := *f
-		forgiving.settled = func(int) bool { return true }
-		return apply(&forgiving, operands)
+		inner := *f
+		inner.forgiving = true
+		return apply(&inner, operands)
 	}, n)
 }
 

@@ -41,6 +41,7 @@ func (b *binder) read(at position, found *column) *node {
 	} else {
 		b.columns = append(b.columns, found)
 	}
+	b.mentions = append(b.mentions, mention{column: found})
 	return &node{position: at, typ: workingType(found.stored), column: found, compute: found.load}
 }
 

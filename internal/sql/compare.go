@@ -18,9 +18,11 @@ var (
 	notEquals   = comparison{"not_equal", true, false, true}
 	atMost      = comparison{"less_equal", true, true, false}
 	atLeast     = comparison{"greater_equal", false, true, true}
+	below       = comparison{"less", true, false, false}
+	above       = comparison{"greater", false, false, true}
 	comparisons = map[string]comparison{
 		"=": equals, "==": equals, "!=": notEquals, "<>": notEquals, "<=": atMost, ">=": atLeast,
-		"<": {"less", true, false, false}, ">": {"greater", false, false, true},
+		"<": below, ">": above,
 	}
 )
 
@@ -52,15 +54,56 @@ func (b *binder) compare(at position, operator comparison, left, right *node) *n
 	lookup := compareLookup(operator, sides, [2]*node{left, right})
 	apply := kernel(operator.kernel)
 	switch f := left.family(); {
-	case f == familyFloat: // Arrow's kernels follow IEEE 754, where NaN is unordered
-		apply = binary(boolType, floatsOf, func(x, y float64) (bool, error) {
-			xRank, yRank := floatRank(x), floatRank(y)
-			return operator.less && xRank < yRank || operator.equal && xRank == yRank || operator.greater && xRank > yRank, nil
-		})
+	case f == familyFloat:
+		apply = floatComparison(operator)
+	case f.isText() && operator == equals:
+		apply = equalTexts
+	case f.isText() && operator == notEquals:
+		apply = negated(equalTexts)
 	case f == familyBool, f.isTemporal():
 		left, right = b.asIntegers(left), b.asIntegers(right)
 	}
 	return b.deriveStrict(at, boolType, apply, left, right).with(lookup)
+}
+
+// floatComparison keeps to floatRank. Arrow's kernels follow IEEE 754, in which NaN fails every test but <>. Against a
+// number on its right that is Lance's answer too, for an operator that a greater value fails.
+func floatComparison(operator comparison) operation {
+	byRank := binary(boolType, floatsOf, func(x, y float64) (bool, error) {
+		xRank, yRank := floatRank(x), floatRank(y)
+		return operator.less && xRank < yRank || operator.equal && xRank == yRank || operator.greater && xRank > yRank, nil
+	})
+	againstNumber := kernel(operator.kernel)
+	switch operator {
+	case above:
+		againstNumber = negated(kernel(atMost.kernel))
+	case atLeast:
+		againstNumber = negated(kernel(below.kernel))
+	}
+	return func(f *frame, operands []arrow.Array) (arrow.Array, error) {
+		if right := operands[1]; right.Len() == 1 && right.IsValid(0) && !math.IsNaN(floatsOf(right)(0)) {
+			return againstNumber(f, operands)
+		}
+		return byRank(f, operands)
+	}
+}
+
+// equalTexts stands in for Arrow's kernel, which makes several calls for each row.
+func equalTexts(f *frame, operands []arrow.Array) (arrow.Array, error) {
+	equal := equalBytes[int32]
+	if arrow.IsLargeBinaryLike(operands[0].DataType().ID()) {
+		equal = equalBytes[int64]
+	}
+	return assemble(boolType, f.rows, validRows(f.rows, operands...), equal(f.rows, operands[0], operands[1])), nil
+}
+
+func equalBytes[Offset int32 | int64](rows int, left, right arrow.Array) []byte {
+	xs, xOffsets, xMask := bytesOf(left), arrow.GetOffsets[Offset](left.Data(), 1), rowMask(left)
+	ys, yOffsets, yMask := bytesOf(right), arrow.GetOffsets[Offset](right.Data(), 1), rowMask(right)
+	return markRows(rows, func(row int) bool {
+		x, y := row&xMask, row&yMask
+		return string(xs[xOffsets[x]:xOffsets[x+1]]) == string(ys[yOffsets[y]:yOffsets[y+1]])
+	})
 }
 
 // asIntegers gives the integers that booleans or temporal values are stored as.

@@ -23,6 +23,8 @@ type Predicate struct {
 	Expression
 	// Screen, if set, passes every row that the predicate does, and needs none of its digests of payloads.
 	Screen *Predicate
+	// ByEntry names the top-level columns that are tested fastest as dictionaries, in which form a batch may hold them.
+	ByEntry []string
 }
 
 // Bind resolves a filter's names and types against a schema.

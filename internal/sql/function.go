@@ -213,10 +213,7 @@ func (b *binder) coalesce(at position, arguments []*node) *node {
 // firstValues takes each row from the first choice in which it is not null.
 func firstValues(f *frame, choices []*node) (arrow.Array, error) {
 	answer := array.MakeArrayOfNull(scratch, choices[0].typ, f.rows)
-	outer := f.settled
-	f.settled = func(row int) bool { return answer.IsValid(row) || outer(row) }
-	defer func() { f.settled = outer }()
-	for ; len(choices) > 0 && answer.NullN() > 0; choices = choices[1:] {
+	for ; len(choices) > 0 && f.needsRows(); choices = choices[1:] {
 		values, err := choices[0].evalRows(f)
 		if err == nil {
 			answer, err = overlay(f, answer, values, answer.IsNull)
@@ -224,6 +221,7 @@ func firstValues(f *frame, choices []*node) (arrow.Array, error) {
 		if err != nil {
 			return nil, err
 		}
+		f = f.without(validRows(f.rows, answer))
 	}
 	return answer, f.ctx.Err()
 }

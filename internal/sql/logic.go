@@ -70,10 +70,6 @@ func (b *binder) combine(at position, or bool, terms ...*node) *node {
 	}
 	return b.fold(&node{position: at, typ: boolType, compute: func(f *frame) (arrow.Array, error) {
 		var answer arrow.Array
-		decided := newBitmap(f.rows, false)
-		outer := f.settled
-		f.settled = func(row int) bool { return bitutil.BitIsSet(decided, row) || outer(row) }
-		defer func() { f.settled = outer }()
 		for _, term := range terms {
 			if err := f.ctx.Err(); err != nil {
 				return nil, err
@@ -86,7 +82,8 @@ func (b *binder) combine(at position, or bool, terms ...*node) *node {
 				return nil, err
 			}
 			answer = values
-			if decided = rowsThatAre(answer, or); bitutil.CountSetBits(decided, 0, f.rows) == f.rows {
+			f = f.without(rowsThatAre(answer, or))
+			if !f.needsRows() {
 				break
 			}
 		}
@@ -106,10 +103,23 @@ func rowsThatAre(condition arrow.Array, want bool) []byte {
 	return marks
 }
 
+func invert(f *frame, operands []arrow.Array) (arrow.Array, error) {
+	return assemble(boolType, f.rows, validRows(f.rows, operands...), rowsThatAre(operands[0], false)), nil
+}
+
+// negated is the operation that gives the opposite of a test.
+func negated(test operation) operation {
+	return func(f *frame, operands []arrow.Array) (arrow.Array, error) {
+		answers, err := test(f, operands)
+		if err != nil {
+			return nil, err
+		}
+		return invert(f, []arrow.Array{answers})
+	}
+}
+
 func (b *binder) not(at position, operand *node) *node {
-	return b.deriveStrict(at, boolType, func(f *frame, operands []arrow.Array) (arrow.Array, error) {
-		return assemble(boolType, f.rows, validRows(f.rows, operands...), rowsThatAre(operands[0], false)), nil
-	}, operand).with(func(want bool) *Lookup { return operand.lookupOf(!want) })
+	return b.deriveStrict(at, boolType, invert, operand).with(func(want bool) *Lookup { return operand.lookupOf(!want) })
 }
 
 func (b *binder) is(at position, operand *node, want bool) *node {

@@ -69,9 +69,11 @@ type frame struct {
 	batch   arrow.RecordBatch
 	rows    int
 	columns map[*column]arrow.Array
-	// settled tells whether the enclosing ANDs and ORs already have their answer for a row. Such a row cannot fail,
-	// so "n <> 0 AND total / n > 1" is safe.
-	settled func(row int) bool
+	// needed marks the rows for which the enclosing ANDs, ORs and CASEs still lack an answer. The others may get any
+	// value and cannot fail, so "n <> 0 AND total / n > 1" is safe. A bitmap that is put here is never changed.
+	needed []byte
+	// forgiving makes null of a row that fails.
+	forgiving bool
 }
 
 func newFrame(ctx context.Context, batch arrow.RecordBatch, rows int) *frame {
@@ -80,9 +82,25 @@ func newFrame(ctx context.Context, batch arrow.RecordBatch, rows int) *frame {
 		batch:   batch,
 		rows:    rows,
 		columns: map[*column]arrow.Array{},
-		settled: func(int) bool { return false },
+		needed:  newBitmap(rows, true),
 	}
 }
+
+// within returns the frame in which only those of f's rows are needed that are marked.
+func (f *frame) within(marks []byte) *frame {
+	inner := *f
+	inner.needed = bitutil.BitmapAndAlloc(scratch, f.needed, marks, 0, 0, int64(f.rows), 0).Bytes()
+	return &inner
+}
+
+// without returns the frame in which the marked rows are no longer needed.
+func (f *frame) without(marks []byte) *frame {
+	inner := *f
+	inner.needed = bitutil.BitmapAndNotAlloc(scratch, f.needed, marks, 0, 0, int64(f.rows), 0).Bytes()
+	return &inner
+}
+
+func (f *frame) needsRows() bool { return bitutil.CountSetBits(f.needed, 0, f.rows) > 0 }
 
 // operation computes a node's values from those of its operands.
 type operation func(f *frame, operands []arrow.Array) (arrow.Array, error)
@@ -170,18 +188,16 @@ var errNull = errors.New("null")
 
 var errTooMuchText = wire.Errorf(wire.TooLarge, "an expression makes more than %d bytes of text at once", wire.MaxComputedTextBytes)
 
-// mapRows computes a value for each row in which no operand is null.
+// mapRows computes a value for each needed row in which no operand is null. The other rows are null.
 func mapRows[T element](f *frame, t arrow.DataType, operands []arrow.Array, value func(row int) (T, error)) (arrow.Array, error) {
 	values, valid := make([]T, f.rows), validRows(f.rows, operands...)
+	bitutil.BitmapAnd(valid, f.needed, 0, 0, valid, 0, int64(f.rows))
 	texts, _ := any(values).([]string)
 	textBytes := 0
-	for row := range values {
-		if !bitutil.BitIsSet(valid, row) {
-			continue
-		}
+	for row := range Marked(valid, f.rows) {
 		var err error
 		if values[row], err = value(row); err != nil {
-			if !errors.Is(err, errNull) && !f.settled(row) {
+			if !errors.Is(err, errNull) && !f.forgiving {
 				return nil, rowError{err}
 			}
 			bitutil.ClearBit(valid, row)

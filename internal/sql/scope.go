@@ -41,7 +41,7 @@ func (s *Scope) predicate(e Expr) (*Predicate, error) {
 	if b.err != nil {
 		return nil, b.err
 	}
-	return &Predicate{Expression: Expression{root, b.columns}}, nil
+	return &Predicate{Expression: Expression{root, b.columns}, ByEntry: b.testedByEntry()}, nil
 }
 
 // Expression binds an expression of any type.

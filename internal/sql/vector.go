@@ -106,6 +106,14 @@ func textsOf(values arrow.Array) func(row int) string {
 	}
 }
 
+// bytesOf returns what the offsets of strings or bytes point into.
+func bytesOf(values arrow.Array) []byte {
+	if content := values.Data().Buffers()[2]; content != nil {
+		return content.Bytes()
+	}
+	return nil
+}
+
 // decimalsOf reads decimals or integers.
 func decimalsOf(values arrow.Array) func(row int) decimal256.Num {
 	mask := rowMask(values)
@@ -126,28 +134,6 @@ func isNullAt(values arrow.Array, row int) bool {
 	return values.DataType().ID() == arrow.NULL || values.IsNull(row&rowMask(values))
 }
 
-func newBitmap(rows int, set bool) []byte {
-	bitmap := make([]byte, bitutil.BytesForBits(int64(rows)))
-	if set {
-		memory.Set(bitmap, 0xff)
-	}
-	return bitmap
-}
-
-// validRows marks the rows in which none of the arrays is null.
-func validRows(rows int, arrays ...arrow.Array) []byte {
-	valid := newBitmap(rows, true)
-	for _, values := range arrays {
-		switch {
-		case values.NullN() == values.Len():
-			return newBitmap(rows, false)
-		case values.NullN() > 0:
-			bitutil.BitmapAnd(valid, values.NullBitmapBytes(), 0, int64(values.Data().Offset()), valid, 0, int64(rows))
-		}
-	}
-	return valid
-}
-
 // assemble makes an array from its buffers. A nil validity bitmap means no nulls.
 func assemble(t arrow.DataType, rows int, valid []byte, contents ...[]byte) arrow.Array {
 	buffers, nulls := []*memory.Buffer{nil}, 0
@@ -165,12 +151,7 @@ func pack[T element](t arrow.DataType, values []T, valid []byte) arrow.Array {
 	var content []byte
 	switch values := any(values).(type) {
 	case []bool:
-		content = newBitmap(len(values), false)
-		for row, value := range values {
-			if value {
-				bitutil.SetBit(content, row)
-			}
-		}
+		content = markRows(len(values), func(row int) bool { return values[row] })
 	case []int64:
 		content = packInts(bitWidth(t), values)
 	case []float64:
