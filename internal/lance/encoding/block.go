@@ -2,7 +2,6 @@ package encoding
 
 import (
 	"errors"
-	"slices"
 
 	"github.com/lance-flight/lance-flight/internal/lance/encoding/fsst"
 )
@@ -86,7 +85,14 @@ func variableBlock(offsets []byte, offsetBits, count int, data []byte) (block, e
 }
 
 func checkOffsets[T offset](offsets []T, limit int) error {
-	if offsets[0] < 0 || int64(offsets[len(offsets)-1]) > int64(limit) || !slices.IsSorted(offsets) {
+	previous := T(0)
+	for _, next := range offsets {
+		if next < previous {
+			return errBadOffsets
+		}
+		previous = next
+	}
+	if int64(previous) > int64(limit) {
 		return errBadOffsets
 	}
 	return nil

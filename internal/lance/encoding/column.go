@@ -135,6 +135,21 @@ func (c *Column) Estimate(rows Rows) (values, bytes float64) {
 	return values, bytes
 }
 
+// HasDictionaries reports whether every page that rows touch has a dictionary, with at most so many entries in all.
+func (c *Column) HasDictionaries(rows Rows, maxEntries int) bool {
+	if rows.End > c.Rows() {
+		return false
+	}
+	for _, page := range c.pages[c.pageOf(rows.Start) : c.pageOf(rows.End-1)+1] {
+		layout, ok := page.layout.(*miniBlock)
+		if !ok || layout.dictionary == nil {
+			return false
+		}
+		maxEntries -= layout.dictionaryEntries
+	}
+	return maxEntries >= 0
+}
+
 // HoldsValues is false for the column that format 2.0 gives a struct, whose values are in the columns of its children.
 func (c *Column) HoldsValues() bool {
 	if len(c.pages) == 0 {

@@ -3,6 +3,7 @@ package encoding
 import (
 	"errors"
 	"math"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -17,6 +18,8 @@ type dictionary struct {
 	block
 	// nulls marks the entries that are themselves null, which only format 2.0 has.
 	nulls nullMask
+	// longest is the length of the longest entry, if they vary.
+	longest int
 }
 
 // newDictionary copies entries, so that the result can be kept.
@@ -41,6 +44,7 @@ func newDictionary(entries *block) (*dictionary, error) {
 	for i := range entries.count {
 		d.data = append(d.data, entries.at(i)...)
 		d.offsets[i+1] = int32(len(d.data))
+		d.longest = max(d.longest, len(entries.at(i)))
 	}
 	d.offsets[entries.count+1] = int32(len(d.data))
 	return d, nil
@@ -83,13 +87,8 @@ func convert[From, To uint8 | uint16 | uint32 | uint64](out []To, in []From) {
 // appendEntries adds the dictionary's entries at these indices. nulls tells which of the new values are null: their
 // indices mean nothing.
 func (v *values) appendEntries(s *scratch, d *dictionary, indices []uint32, nulls *nullMask) error {
-	hasNulls := len(nulls.bytes)*8 > v.count
-	for i, index := range indices {
-		if hasNulls && nulls.isNull(v.count+i) {
-			indices[i] = uint32(d.count)
-		} else if index >= uint32(d.count) {
-			return errBadIndex
-		}
+	if err := d.check(indices, nulls, v.count); err != nil {
+		return err
 	}
 	switch {
 	case v.kind == dictionaryValues:
@@ -105,6 +104,25 @@ func (v *values) appendEntries(s *scratch, d *dictionary, indices []uint32, null
 			if err := v.appendBlock(s, &d.block, int(index), int(index)+1); err != nil {
 				return err
 			}
+		}
+	}
+	return nil
+}
+
+// check refuses an index past the entries. It points those of nulls, counted from first, at the entry for null.
+func (d *dictionary) check(indices []uint32, nulls *nullMask, first int) error {
+	count := uint32(d.count)
+	if len(nulls.bytes)*8 <= first {
+		if slices.ContainsFunc(indices, func(index uint32) bool { return index >= count }) {
+			return errBadIndex
+		}
+		return nil
+	}
+	for i, index := range indices {
+		if nulls.isNull(first + i) {
+			indices[i] = count
+		} else if index >= count {
+			return errBadIndex
 		}
 	}
 	return nil
@@ -131,25 +149,36 @@ func gather[T any](out, entries []T, indices []uint32) {
 }
 
 func gatherVariable[T offset](v *values, d *dictionary, indices []uint32) {
-	offsets, entries := d.offsets, d.data[:cap(d.data)]
-	size := 0
-	for _, index := range indices {
-		size += int(offsets[index+1] - offsets[index])
-	}
-	at := len(v.data.bytes)
-	v.extendVariable(size+shortEntry, len(indices))
-	out, ends := v.data.bytes, extendOffsets[T](v, len(indices))
-	for i, index := range indices {
-		start, end := offsets[index], offsets[index+1]
-		if end-start <= shortEntry {
-			*(*[shortEntry]byte)(out[at:]) = [shortEntry]byte(entries[start:])
-		} else {
-			copy(out[at:], entries[start:end])
+	at, size := len(v.data.bytes), d.longest*len(indices)
+	if size+shortEntry > cap(v.data.bytes)-at {
+		size = 0
+		for _, index := range indices {
+			size += int(d.offsets[index+1] - d.offsets[index])
 		}
-		at += int(end - start)
+	}
+	v.extendVariable(size+shortEntry, len(indices))
+	v.data.truncate(copyEntries(v.data.bytes, at, extendOffsets[T](v, len(indices)), d, indices))
+}
+
+// copyEntries writes entries from a place in out on, and returns where they end. Both out and the dictionary have
+// shortEntry bytes to spare.
+func copyEntries[T offset](out []byte, at int, ends []T, d *dictionary, indices []uint32) int {
+	offsets, entries := d.offsets, d.data[:cap(d.data)]
+	ends = ends[:len(indices)]
+	if d.longest > shortEntry {
+		for i, index := range indices {
+			at += copy(out[at:], entries[offsets[index]:offsets[index+1]])
+			ends[i] = T(at)
+		}
+		return at
+	}
+	for i, index := range indices {
+		start := int(offsets[index])
+		*(*[shortEntry]byte)(out[at : at+shortEntry]) = [shortEntry]byte(entries[start : start+shortEntry])
+		at += int(offsets[index+1]) - start
 		ends[i] = T(at)
 	}
-	v.data.truncate(at)
+	return at
 }
 
 // keyed is the dictionary of a column whose type is a dictionary: the union of those of its pages or batches. The

@@ -23,6 +23,8 @@ func (r Range) part(start, end uint64) (Range, error) {
 type Fetcher struct {
 	ranges  []Range
 	waiting []waiter
+	// guessed counts the bytes that were asked for before it was known whether they are needed.
+	guessed int64
 }
 
 type waiter struct {
@@ -58,6 +60,17 @@ type pageFetcher struct {
 func (p pageFetcher) fetch(ranges []Range, then func(data [][]byte) error) {
 	p.fetcher.ranges = append(p.fetcher.ranges, ranges...)
 	p.fetcher.waiting = append(p.fetcher.waiting, waiter{len(ranges), p.page, then})
+}
+
+// mayGuess reports whether to fetch a whole buffer rather than take a second round trip to find its parts. Over many
+// columns, that round trip is the cheaper.
+func (p pageFetcher) mayGuess(buffer Range) bool {
+	const maxGuessedBytes = 16 * smallPageBytes
+	if buffer.Length > smallPageBytes || p.fetcher.guessed+buffer.Length > maxGuessedBytes {
+		return false
+	}
+	p.fetcher.guessed += buffer.Length
+	return true
 }
 
 // into returns the callback of a fetch that only keeps its bytes, in *data.

@@ -75,8 +75,7 @@ func (m *miniBlock) read(f pageFetcher, rows []span) (decoder, error) {
 		return r.decode, r.fetchChunks(f, nil)
 	}
 	ranges := []Range{m.table, m.entries, m.rowIndex, {}}
-	whole := m.chunks.Length <= smallPageBytes || totalLen(rows) == m.rows
-	if whole {
+	if m.needsEveryChunk(rows) || f.mayGuess(m.chunks) {
 		ranges[3] = m.chunks
 	}
 	f.fetch(ranges, func(data [][]byte) (err error) {
@@ -88,13 +87,24 @@ func (m *miniBlock) read(f pageFetcher, rows []span) (decoder, error) {
 	return r.decode, nil
 }
 
+// needsEveryChunk judges without the chunk table. It may be wrong about a small page that the rows are strewn over.
+func (m *miniBlock) needsEveryChunk(rows []span) bool {
+	chunks, spanned := int(m.table.Length)/m.wordSize, rows[len(rows)-1].end-rows[0].start
+	strewn := m.chunks.Length <= smallPageBytes && len(rows) >= chunks && spanned > m.rows/4*3
+	return chunks == 1 || strewn || totalLen(rows) == m.rows
+}
+
 // fetchChunks finds the chunks that hold the wanted rows, and asks for them unless the whole page is at hand.
 func (r *miniBlockRead) fetchChunks(f pageFetcher, whole []byte) error {
 	chunks := r.loaded.chunks
 	for _, rows := range r.wanted {
+		last := len(r.runs) - 1
+		if last >= 0 && rows.end <= chunks[r.runs[last].end].rowsEnded {
+			continue
+		}
 		first := sort.Search(len(chunks), func(i int) bool { return chunks[i].rowsBegun > rows.start }) - 1
 		end := sort.Search(len(chunks), func(i int) bool { return chunks[i].rowsEnded >= rows.end })
-		if last := len(r.runs) - 1; last >= 0 && first <= r.runs[last].end {
+		if last >= 0 && first <= r.runs[last].end {
 			r.runs[last].end = end
 		} else {
 			r.runs = append(r.runs, span{first, end})
@@ -252,6 +262,12 @@ func (m *miniBlock) split(chunk []byte, buffers [][]byte) error {
 
 // appendRows adds the parts of a chunk that belong to the wanted rows.
 func (r *miniBlockRead) appendRows(s *scratch, leaf *Leaf, entries levels, b *block, before, after chunkStart, wanted []span) error {
+	if len(wanted) > fewSpans && wanted[fewSpans].start < after.rowsBegun && r.rep == nil && b.isFlat() {
+		spans := within(s, wanted, span{before.rowsBegun, after.rowsBegun})
+		picked := b.pick(s, spans)
+		leaf.appendLevels(s, &r.scheme, entries.pick(s, spans))
+		return r.appendValues(s, leaf, &picked, 0, picked.count)
+	}
 	cursor := rowCursor{entries: entries, maxRep: r.scheme.maxRep, row: before.rowsBegun}
 	passed, value := 0, 0
 	for _, rows := range wanted {

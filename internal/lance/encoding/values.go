@@ -163,7 +163,7 @@ func extendOffsets[T offset](v *values, count int) []T {
 }
 
 // appendEnds adds values whose bytes end at the given places, after adding shift to each.
-func appendEnds[T int32 | int64 | uint32](v *values, ends []T, shift int64) {
+func appendEnds[T offset](v *values, ends []T, shift int64) {
 	if v.wide {
 		shiftEnds(extendOffsets[int64](v, len(ends)), ends, shift)
 	} else {
@@ -171,7 +171,7 @@ func appendEnds[T int32 | int64 | uint32](v *values, ends []T, shift int64) {
 	}
 }
 
-func shiftEnds[To offset, From int32 | int64 | uint32](out []To, ends []From, shift int64) {
+func shiftEnds[To, From offset](out []To, ends []From, shift int64) {
 	out = out[:len(ends)]
 	for i, end := range ends {
 		out[i] = To(int64(end) + shift)
@@ -258,14 +258,26 @@ func appendVariable[T offset](v *values, s *scratch, b *block, offsets []T) {
 		appendEnds(v, offsets[1:], base-int64(first))
 		return
 	}
-	text, starts := s.take(fsst.MaxDecodedLen(len(data))), view[uint32](s.take(4*(len(data)+1)))
-	length := b.symbols.Decode(text, starts, data)
-	copy(v.extendVariable(length, count), text)
-	ends := view[uint32](s.take(4 * count))
-	for i, end := range offsets[1:] {
-		ends[i] = starts[end-first]
+	starts := view[uint32](s.take(4 * (len(data) + 1)))
+	if room := v.data.bytes[base:cap(v.data.bytes)]; len(room) >= fsst.MaxDecodedLen(len(data)) {
+		v.extendVariable(b.symbols.Decode(room, starts, data), count)
+	} else {
+		text := s.take(fsst.MaxDecodedLen(len(data)))
+		copy(v.extendVariable(b.symbols.Decode(text, starts, data), count), text)
 	}
-	appendEnds(v, ends, base)
+	if v.wide {
+		decodedEnds(extendOffsets[int64](v, count), offsets, starts, base)
+	} else {
+		decodedEnds(extendOffsets[int32](v, count), offsets, starts, int32(base))
+	}
+}
+
+// decodedEnds finds where strings end, from where their codes do and from where the text of each code starts.
+func decodedEnds[To, From offset](out []To, offsets []From, starts []uint32, base To) {
+	first := offsets[0]
+	for i, end := range offsets[1:][:len(out)] {
+		out[i] = base + To(starts[end-first])
+	}
 }
 
 func (v *values) appendFixed(b *block, start, end int) error {

@@ -54,22 +54,41 @@ func (t *Table) Decode(out []byte, starts []uint32, codes []byte) int {
 	out = out[:MaxDecodedLen(len(codes))]
 	starts = starts[:len(codes)+1]
 	base := unsafe.Pointer(unsafe.SliceData(out))
+	// In bounds, because each earlier code took at most its own eight bytes of out.
+	put := func(code byte, start *uint32, at uint32) uint32 {
+		*start = at
+		*(*uint64)(unsafe.Add(base, at)) = t.symbols[code]
+		return at + uint32(t.lengths[code])
+	}
 	length := uint32(0)
 	for i := 0; i < len(codes); i++ {
-		starts[i] = length
-		code := codes[i]
-		if code == escape {
-			if i++; i < len(codes) {
-				starts[i] = length
-				out[length] = codes[i]
-				length++
-			}
-			continue
+		for ; i+8 < len(codes) && !hasEscape(binary.LittleEndian.Uint64(codes[i:])); i += 8 {
+			c, s := (*[8]byte)(codes[i:]), (*[8]uint32)(starts[i:])
+			length = put(c[0], &s[0], length)
+			length = put(c[1], &s[1], length)
+			length = put(c[2], &s[2], length)
+			length = put(c[3], &s[3], length)
+			length = put(c[4], &s[4], length)
+			length = put(c[5], &s[5], length)
+			length = put(c[6], &s[6], length)
+			length = put(c[7], &s[7], length)
 		}
-		// In bounds, because each earlier code took at most its own eight bytes of out.
-		binary.LittleEndian.PutUint64((*[symbolBytes]byte)(unsafe.Add(base, length))[:], t.symbols[code])
-		length += uint32(t.lengths[code])
+		for ; i < len(codes) && codes[i] != escape; i++ {
+			length = put(codes[i], &starts[i], length)
+		}
+		if i < len(codes) {
+			starts[i] = length
+			i++
+		}
+		if i < len(codes) {
+			starts[i] = length
+			out[length] = codes[i]
+			length++
+		}
 	}
 	starts[len(codes)] = length
 	return int(length)
 }
+
+// hasEscape reports whether any of eight codes has all its bits set.
+func hasEscape(codes uint64) bool { return (^codes-0x0101010101010101)&codes&0x8080808080808080 != 0 }
