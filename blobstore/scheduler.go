@@ -97,6 +97,10 @@ func (s *Scheduler) Explain(groups [][]Extent, options ReadOptions) Plan {
 // ReadExtents reads pages and metadata, which the caller keeps and the budget does
 // not count. It merges and shares as Submit does, and fails if any extent does.
 func (s *Scheduler) ReadExtents(ctx context.Context, extents []Extent) ([][]byte, error) {
+	return s.readExtents(ctx, extents, ReadOptions{})
+}
+
+func (s *Scheduler) readExtents(ctx context.Context, extents []Extent, options ReadOptions) ([][]byte, error) {
 	if err := s.checkLargeRead(ctx, extents); err != nil {
 		return nil, err
 	}
@@ -104,7 +108,7 @@ func (s *Scheduler) ReadExtents(ctx context.Context, extents []Extent) ([][]byte
 	for i := range extents {
 		groups[i] = extents[i : i+1]
 	}
-	p := newPolicy(groups, ReadOptions{}, s.budget)
+	p := newPolicy(groups, options, s.budget)
 	p.windowBytes, p.aheadBytes, p.aheadGroups = math.MaxInt64, math.MaxInt64, math.MaxInt
 	reading := newReading(ctx, s, nil, groups, p)
 	defer reading.Close()

@@ -57,14 +57,23 @@ func (a *Account) PaidBuffer(n int64) *Buffer {
 	if a == nil || n == 0 {
 		return &Buffer{data: make([]byte, n)}
 	}
-	b := a.budget
+	return &Buffer{data: a.budget.takeBuffer(n), account: a}
+}
+
+// takeBuffer returns n bytes that have been paid for, and putBuffer takes them back before that is released.
+func (b *Budget) takeBuffer(n int64) []byte {
 	class, size := sizeClass(n)
 	data := b.pool.take(class)
 	if data == nil {
 		b.pool.shrink(b.limit - b.Used())
 		data = make([]byte, size)
 	}
-	return &Buffer{data: data[:n], account: a}
+	return data[:n]
+}
+
+func (b *Budget) putBuffer(data []byte) {
+	class, size := sizeClass(int64(len(data)))
+	b.pool.put(class, data[:size], b.limit-b.Used()+size)
 }
 
 // Bytes returns the buffer's memory, which is valid until Release.
@@ -76,11 +85,9 @@ func (b *Buffer) Release() {
 	if b == nil || b.account == nil || b.released.Swap(true) {
 		return
 	}
-	budget := b.account.budget
-	class, size := sizeClass(int64(len(b.data)))
 	// Pooled first, so that the waiter whom this wakes finds it there.
-	budget.pool.put(class, b.data[:size], budget.limit-budget.Used()+size)
-	b.account.Release(size)
+	b.account.budget.putBuffer(b.data)
+	b.account.Release(Cost(int64(len(b.data))))
 }
 
 // Cost is what a buffer of n bytes takes of the budget.

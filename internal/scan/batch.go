@@ -78,9 +78,8 @@ func (c *cutter) decodedBytes(r run, first, rows int) int64 {
 // advance moves rows from the front of the slab into the batch.
 func (c *cutter) advance(b *batch, rows int, keep bool) {
 	head, tail := c.runs[0].cut(rows)
-	last := len(b.runs) - 1
-	if b.chunks == nil && last >= 0 && b.runs[last].precedes(head) {
-		b.runs[last].end = head.end
+	if b.chunks == nil {
+		b.runs = appendRun(b.runs, head)
 	} else {
 		b.runs = append(b.runs, head)
 	}
@@ -113,11 +112,17 @@ func (c *cutter) next() (*batch, error) {
 		if rows > 0 {
 			c.advance(b, rows, false)
 		}
-		if rows < first.rows() || room < 0 {
+		if rows < first.rows() || room < 0 || c.goesUncopied(b, size) {
 			break
 		}
 	}
 	return b, nil
+}
+
+// goesUncopied reports whether a batch is one long run, which is sent as it was decoded unless another joins it.
+func (c *cutter) goesUncopied(b *batch, size int64) bool {
+	const longRun = 1024
+	return c.plan.BatchBytes == 0 && len(b.runs) == 1 && b.rows >= longRun && size >= defaultBatchBytes/16
 }
 
 // fit returns how many of a run's first rows there is room for, and their size. It measures in strides, because decoded
@@ -136,7 +141,7 @@ func (c *cutter) fit(r run, room int64) (rows int, size int64) {
 func (c *cutter) rowTooLarge(r run) error {
 	return wire.Errorf(wire.TooLarge,
 		"the row at address %d of %s is past the message limit of %d bytes; ask for fewer columns",
-		r.address, c.table, wire.MaxMessageBytes)
+		r.address(), c.table, wire.MaxMessageBytes)
 }
 
 func (c *cutter) nextWithBlobs() (*batch, error) {

@@ -50,6 +50,9 @@ func (c *column) byDescriptorCache() bool {
 	return len(c.blobs) == 1 && c.blobs[0] == c.field && c.form != wire.BlobSource
 }
 
+// isCast reports whether the column is sent in another type than it is stored in.
+func (c *column) isCast() bool { return c.reshaped && c.blobs == nil }
+
 func (c *column) hasPayloads() bool { return c.blobs != nil && !isText(c.form) }
 
 // isText reports whether a form has a short string in place of each blob: its URL or its digest.

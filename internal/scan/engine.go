@@ -79,8 +79,13 @@ func (e *Engine) Forget(name string) {
 	e.Scheduler.Forget(e.Store, prefix)
 }
 
-// each runs store-bound work. On disk, a few items are quicker done than handed over.
+// each runs store-bound work.
 func (e *Engine) each(ctx context.Context, n int, work func(ctx context.Context, i int) error) error {
-	workers := cmp.Or(e.Store.Profile().ScanWorkers, min(n/32, runtime.GOMAXPROCS(0)))
-	return parallel.Each(ctx, n, workers, work)
+	return parallel.Each(ctx, n, e.workers(n, 1), work)
+}
+
+// workers is how many goroutines share n items, of which some are heavy. On disk, a few light ones are quicker done
+// than handed over.
+func (e *Engine) workers(n, heavy int) int {
+	return cmp.Or(e.Store.Profile().ScanWorkers, min(max(n/32, heavy), runtime.GOMAXPROCS(0)))
 }

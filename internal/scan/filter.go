@@ -6,7 +6,6 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/bitutil"
 
 	"github.com/lance-flight/lance-flight/internal/lance"
 	"github.com/lance-flight/lance-flight/internal/sql"
@@ -48,10 +47,15 @@ func (t *Table) filteredRows(live *liveSource, filter *ticket.Filter, options Op
 }
 
 func (t *Table) newFilterSource(candidates rowSource, p *sql.Predicate, inputs []*column, o Options) *filterSource {
-	return &filterSource{
+	f := &filterSource{
 		predicate: p, inputs: newProjection(inputs, nil), options: o,
 		slabs: t.newSlabReader(o.Account, inputs, candidates, filterSlabBytes),
 	}
+	f.slabs.byEntry = p.ByEntry
+	f.slabs.onLoad = f.testPiece
+	f.slabs.spread(2)
+	f.slabs.recycle()
+	return f
 }
 
 // bindFilter returns a filter's predicate and the columns that it reads.
@@ -147,14 +151,26 @@ func (f *filterSource) testSlab(ctx context.Context) error {
 	}
 	defer slab.release()
 	for _, piece := range slab.pieces {
-		record := array.NewRecordBatch(f.inputs.schema, piece.arrays, int64(piece.rows))
-		err := f.test(ctx, record, piece.spans)
-		record.Release()
-		if err != nil {
-			return err
-		}
+		f.keep(piece.passed)
 	}
 	return nil
+}
+
+func (f *filterSource) testPiece(ctx context.Context, p *piece) (err error) {
+	fields := f.inputs.schema.Fields()
+	for i, values := range p.arrays {
+		fields[i].Type = values.DataType() // It may have stayed a dictionary.
+	}
+	record := array.NewRecordBatch(arrow.NewSchema(fields, nil), p.arrays, int64(p.rows))
+	defer record.Release()
+	p.passed, err = f.test(ctx, record, p.spans)
+	return err
+}
+
+func (f *filterSource) keep(passed []Span) {
+	if len(passed) > 0 {
+		f.passed = append(appendSpan(f.passed, passed[0]), passed[1:]...)
+	}
 }
 
 // testPayloads tests the next candidates through a read of their own, since slabs hold nothing of a blob but its place.
@@ -167,24 +183,23 @@ func (f *filterSource) testPayloads(ctx context.Context) error {
 	stream := f.slabs.table.newStream(ctx, &ticket.Plan{}, f.inputs, new(spanQueue(spans)), f.options)
 	defer stream.Close()
 	return stream.Each(func(record arrow.RecordBatch) error {
-		return f.test(ctx, record, untested.take(record.NumRows()))
+		passed, err := f.test(ctx, record, untested.take(record.NumRows()))
+		f.keep(passed)
+		return err
 	})
 }
 
-// test keeps the rows of some spans that pass. The record holds their inputs.
-func (f *filterSource) test(ctx context.Context, record arrow.RecordBatch, spans []Span) error {
-	passed, err := f.predicate.Passing(ctx, record)
-	if err != nil {
-		return err
-	}
-	row := 0
-	for _, span := range spans {
-		for offset := span.Start; offset < span.End; offset++ {
-			if bitutil.BitIsSet(passed, row) {
-				f.passed = appendSpan(f.passed, Span{span.Fragment, offset, offset + 1})
-			}
-			row++
+// test returns the rows of some spans that pass. The record holds their inputs.
+func (f *filterSource) test(ctx context.Context, record arrow.RecordBatch, spans []Span) (passed []Span, err error) {
+	marks, err := f.predicate.Passing(ctx, record)
+	before := 0
+	for row := range sql.Marked(marks, int(record.NumRows())) {
+		for row-before >= int(spans[0].Rows()) {
+			before += int(spans[0].Rows())
+			spans = spans[1:]
 		}
+		offset := spans[0].Start + uint32(row-before)
+		passed = appendSpan(passed, Span{spans[0].Fragment, offset, offset + 1})
 	}
-	return nil
+	return passed, err
 }

@@ -48,13 +48,35 @@ func (s fileSource) Prefetch() (tailBytes int64, eager bool) {
 }
 
 func (s fileSource) ReadRanges(ctx context.Context, ranges []datafile.Range) ([][]byte, error) {
+	return s.read(ctx, ranges, 16)
+}
+
+// scanSource is a fileSource for rows in sequence. What lies between its ranges is the rest of each column, which later
+// slabs read anyway.
+type scanSource struct{ fileSource }
+
+func (s scanSource) ReadRanges(ctx context.Context, ranges []datafile.Range) ([][]byte, error) {
+	return s.read(ctx, ranges, 1.0/8)
+}
+
+func inSequence(parts []datafile.Part) []datafile.Part {
+	parts = slices.Clone(parts)
+	for i := range parts {
+		parts[i].Source = scanSource{parts[i].Source.(fileSource)}
+	}
+	return parts
+}
+
+// read spares requests by also reading the gaps between ranges, up to spareShare times the ranges' own bytes.
+func (s fileSource) read(ctx context.Context, ranges []datafile.Range, spareShare float64) ([][]byte, error) {
 	extents := make([]blobstore.Extent, len(ranges))
-	var last int64
+	var last, wanted int64
 	for i, r := range ranges {
 		extents[i] = blobstore.Extent{Object: s.object, Offset: r.Offset, Length: r.Length}
 		last = max(last, r.Offset)
+		wanted += r.Length
 	}
-	buffers, err := s.table.engine.Scheduler.ReadExtents(ctx, extents)
+	buffers, err := s.table.engine.Scheduler.ReadSparingly(ctx, extents, int64(spareShare*float64(wanted)))
 	if err != nil {
 		return nil, s.table.lost(ctx, s.object, last, err)
 	}

@@ -169,12 +169,15 @@ func (s *nearestSource) rankAll(ctx context.Context, rows rowSource, rankings []
 		bounds := slices.Repeat([]float32{float32(math.Inf(1))}, len(queries))
 		return s.vectorsOf(shared).eachRun(ctx, func(r run) {
 			vectors := vector.RowsOf(r.piece.arrays[0])
-			for i := 0; i < r.rows() && ctx.Err() == nil; i++ {
-				vectors.Distances(r.start+i, queries, distances)
+			for row, address := range r.addresses {
+				if ctx.Err() != nil {
+					return
+				}
+				vectors.Distances(row, queries, distances)
 				for q, distance := range distances {
 					if distance <= bounds[q] {
 						mutex.Lock()
-						rankings[q].Add(vector.Neighbor{Address: uint64(r.address) + uint64(i), Distance: distance})
+						rankings[q].Add(vector.Neighbor{Address: uint64(address), Distance: distance})
 						bounds[q] = rankings[q].Bound()
 						mutex.Unlock()
 					}

@@ -8,16 +8,16 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/lance-flight/lance-flight/internal/lance"
-	"github.com/lance-flight/lance-flight/internal/lance/datafile"
 	"github.com/lance-flight/lance-flight/ticket"
 	"github.com/lance-flight/lance-flight/wire"
 )
 
-// piece is a slab's rows of one fragment.
+// piece is some of a slab's rows, all of one fragment.
 type piece struct {
 	fragment Fragment
-	// spans are sorted and apart. The arrays hold their rows end to end.
+	// spans are sorted and apart. The arrays hold their rows end to end, each span's up to its entry in ends.
 	spans []Span
+	ends  []int
 	rows  int
 	// arrays has an entry per column: nil for one that is made when its batch is.
 	arrays []arrow.Array
@@ -26,6 +26,8 @@ type piece struct {
 	// keyLoad says how full the arrays' dictionaries are, and countedIn is the last batch that took that into account.
 	keyLoad   float64
 	countedIn *batch
+	// passed is the rows that a filter keeps.
+	passed []Span
 }
 
 type locatedBlobs struct {
@@ -35,22 +37,36 @@ type locatedBlobs struct {
 
 func (l *locatedBlobs) of(row int) []Blob { return l.values[l.startOf(row):l.startOf(row+1)] }
 
-// addresses yields the place in the arrays and the address of each row.
-func (p *piece) addresses(yield func(int, lance.RowAddr) bool) {
-	row := 0
-	for _, span := range p.spans {
-		for offset := span.Start; offset < span.End; offset++ {
-			if !yield(row, lance.Address(p.fragment.ID, offset)) {
-				return
-			}
-			row++
-		}
-	}
+// takes reports whether a span, which starts at or after those of the piece, belongs in it.
+func (p *piece) takes(next Span, fullRows int64) bool {
+	last := p.spans[len(p.spans)-1]
+	return next.Fragment == last.Fragment && (int64(p.rows) < fullRows || next.Start < last.End)
 }
 
-func (r *slabReader) loadPiece(ctx context.Context, p *piece) (err error) {
+// add returns where the rows of a span will be in the arrays.
+func (p *piece) add(next Span) run {
+	last := len(p.spans) - 1
+	if last < 0 || p.spans[last].End < next.Start {
+		p.spans = append(p.spans, Span{next.Fragment, next.Start, next.Start})
+		p.ends = append(p.ends, p.rows)
+		last++
+	}
+	start := p.rows - int(p.spans[last].End-next.Start)
+	added := run{piece: p, start: start, end: start + int(next.Rows())}
+	p.rows = max(p.rows, added.end)
+	p.spans[last].End = max(p.spans[last].End, next.End)
+	p.ends[last] = p.rows
+	return added
+}
+
+// addresses yields the place in the arrays and the address of each row.
+func (p *piece) addresses(yield func(int, lance.RowAddr) bool) {
+	run{piece: p, end: p.rows}.addresses(yield)
+}
+
+func (r *slabReader) loadPiece(ctx context.Context, p *piece, fetchBytes int64) (err error) {
 	p.arrays = make([]arrow.Array, len(r.columns))
-	if err := r.decode(ctx, p); err != nil {
+	if err := r.decode(ctx, p, fetchBytes); err != nil {
 		return err
 	}
 	for i, c := range r.columns {
@@ -84,27 +100,6 @@ func (p *piece) failedBlobs(cause error) []Blob {
 		blobs = append(blobs, Blob{Err: cause, Address: address})
 	}
 	return blobs
-}
-
-func (r *slabReader) decode(ctx context.Context, p *piece) error {
-	if r.fields == nil {
-		return nil
-	}
-	rows := make([]datafile.Rows, len(p.spans))
-	for i, span := range p.spans {
-		rows[i] = span.FileRows()
-	}
-	decoded, err := p.fragment.Read(ctx, r.fields, rows)
-	if err != nil {
-		return err
-	}
-	for i, c := range r.columns {
-		if c.origin == fromField && !c.byDescriptorCache() {
-			p.arrays[i], decoded = descend(decoded[0], c.depth), decoded[1:]
-			p.keyLoad = max(p.keyLoad, keyLoad(p.arrays[i].Data()))
-		}
-	}
-	return nil
 }
 
 // locateInside locates the blobs of a decoded column. References stay references in the source form, so it neither

@@ -112,7 +112,10 @@ func (r *recordBuilder) numberColumn(c *column) arrow.ArrayData {
 		case fromWholeSize:
 			first = uint64(r.batch.chunks[i].size)
 		default:
-			first = uint64(run.address)
+			for _, address := range run.addresses {
+				numbers = append(numbers, uint64(address))
+			}
+			continue
 		}
 		for n := range uint64(run.rows()) {
 			numbers = append(numbers, first+n)

@@ -1,13 +1,16 @@
 package scan
 
 import (
-	"cmp"
 	"context"
+	"runtime"
 	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/lance-flight/lance-flight/internal/budget"
 	"github.com/lance-flight/lance-flight/internal/lance"
 	"github.com/lance-flight/lance-flight/internal/lance/datafile"
+	"github.com/lance-flight/lance-flight/internal/parallel"
 	"github.com/lance-flight/lance-flight/wire"
 )
 
@@ -21,7 +24,7 @@ const (
 
 // slab is some consecutive rows of a read, decoded.
 type slab struct {
-	// pieces hold each row once, by fragment. runs give the output order, repeats included.
+	// pieces hold each row once, in the table's order. runs give the output order, repeats included.
 	pieces  []*piece
 	runs    []run
 	account *budget.Account
@@ -32,21 +35,39 @@ type slab struct {
 type run struct {
 	piece      *piece
 	start, end int
-	// address and place, which counts the read's selected rows, are those of the first row.
-	address lance.RowAddr
-	place   int64
+	// place, which counts the read's selected rows, is that of the first row.
+	place int64
 }
 
 func (r run) rows() int { return r.end - r.start }
 
-func (r run) precedes(next run) bool {
-	return r.piece == next.piece && r.address+lance.RowAddr(r.rows()) == next.address
-}
+func (r run) precedes(next run) bool { return r.piece == next.piece && r.end == next.start }
 
 func (r run) cut(rows int) (head, tail run) {
 	head = r
 	head.end = r.start + rows
-	return head, run{r.piece, head.end, r.end, r.address + lance.RowAddr(rows), r.place + int64(rows)}
+	return head, run{r.piece, head.end, r.end, r.place + int64(rows)}
+}
+
+// addresses yields the place in the piece's arrays and the address of each row.
+func (r run) addresses(yield func(int, lance.RowAddr) bool) {
+	p := r.piece
+	span, _ := slices.BinarySearch(p.ends, r.start+1)
+	for row := r.start; row < r.end; row++ {
+		if row == p.ends[span] {
+			span++
+		}
+		if !yield(row, lance.Address(p.fragment.ID, p.spans[span].End-uint32(p.ends[span]-row))) {
+			return
+		}
+	}
+}
+
+func (r run) address() (first lance.RowAddr) {
+	for _, first = range r.addresses {
+		break
+	}
+	return first
 }
 
 func (s *slab) release() {
@@ -65,25 +86,34 @@ type slabReader struct {
 	table   *Table
 	account *budget.Account
 	columns []*column
-	// fields are what is decoded for the columns, in their order.
+	// fields are what is decoded for the columns, in their order, and leaves counts their columns in a file.
 	fields      []*lance.Field
+	leaves      int64
 	rowOverhead int64
 	// guessSizes leaves references to whole objects unmeasured.
 	guessSizes bool
+	// byEntry names the columns that may stay dictionaries where they are stored as such.
+	byEntry   []string
+	allocator memory.Allocator
+	// onLoad, if set, sees each piece on the goroutine that decoded it.
+	onLoad func(context.Context, *piece) error
 
-	source      rowSource
-	pending     spanQueue
-	targetBytes int64
-	lookAhead   int64
-	place       int64
+	source  rowSource
+	pending spanQueue
+	// opened holds the files of the next few fragments, which the cache may not keep from measuring to decoding.
+	opened map[int32][]datafile.Part
+	// A slab is cut into pieces of about pieceBytes, which are decoded in parallel.
+	targetBytes, pieceBytes int64
+	lookAhead               int64
+	place                   int64
 }
 
 func (t *Table) newSlabReader(
-	account *budget.Account, columns []*column, source rowSource, targetBytes int64,
+	account *budget.Account, columns []*column, source rowSource, pieceBytes int64,
 ) *slabReader {
 	r := &slabReader{
-		table: t, account: account, columns: columns, source: source, targetBytes: targetBytes,
-		lookAhead: min(max(firstSlabRows, targetBytes/128), maxSlabRows), rowOverhead: 1,
+		table: t, account: account, columns: columns, source: source, allocator: memory.DefaultAllocator,
+		lookAhead: min(max(firstSlabRows, pieceBytes/128), maxSlabRows), rowOverhead: 1,
 	}
 	for _, c := range columns {
 		r.rowOverhead += locatedBlobBytes * int64(len(c.blobs))
@@ -91,9 +121,26 @@ func (t *Table) newSlabReader(
 			r.rowOverhead += 8
 		} else if !c.byDescriptorCache() {
 			r.fields = append(r.fields, c.read)
+			r.leaves += countLeaves(c.read)
 		}
 	}
+	r.pieceBytes = r.widen(pieceBytes)
+	r.targetBytes = r.pieceBytes
 	return r
+}
+
+// spread gives each slab a piece for every core, within a small share of the budget.
+func (r *slabReader) spread(piecesPerCore int64) {
+	pieces := min(piecesPerCore*int64(runtime.GOMAXPROCS(0)), r.table.engine.Budget.Limit()/32/r.pieceBytes)
+	r.targetBytes = max(pieces, 1) * r.pieceBytes
+}
+
+// recycle decodes into pooled memory, for a caller that keeps no view of an array past its release. Located blobs and
+// Arrow's casts make no such promise.
+func (r *slabReader) recycle() {
+	if !slices.ContainsFunc(r.fields, (*lance.Field).HoldsBlob) && !slices.ContainsFunc(r.columns, (*column).isCast) {
+		r.allocator = r.table.engine.Budget.Allocator()
+	}
 }
 
 func (r *slabReader) exhausted() bool { return r.pending.exhausted() && r.source.exhausted() }
@@ -114,19 +161,20 @@ func (r *slabReader) next(ctx context.Context) (*slab, error) {
 	if r.pending.exhausted() {
 		return nil, nil
 	}
-	rows, cost, err := r.fit(ctx)
+	rows, bytes, overhead, err := r.fit(ctx)
 	if err != nil {
 		return nil, err
 	}
-	r.lookAhead = min(max(rows*r.targetBytes/cost, 1)+rows/8, maxSlabRows)
-	if err := r.account.Acquire(ctx, cost); err != nil {
+	r.lookAhead = min(max(rows*r.targetBytes/bytes, 1)+rows/8, maxSlabRows)
+	if err := r.account.Acquire(ctx, bytes+overhead); err != nil {
 		return nil, err
 	}
-	s := &slab{account: r.account, cost: cost}
+	s := &slab{account: r.account, cost: bytes + overhead}
+	shares := min((bytes+r.pieceBytes-1)/r.pieceBytes, r.targetBytes/r.pieceBytes)
 	for {
 		spans, place := r.pending.take(rows), r.place
-		r.arrange(s, spans)
-		if err = r.load(ctx, s); err == nil {
+		r.arrange(s, spans, (rows+shares-1)/shares)
+		if err = r.load(ctx, s, shares); err == nil {
 			return s, nil
 		}
 		rows /= 2
@@ -158,92 +206,55 @@ func (r *slabReader) eachRun(ctx context.Context, visit func(run)) error {
 	}
 }
 
-// fit returns how many pending rows make a slab, and their estimated bytes, from page tables alone.
-func (r *slabReader) fit(ctx context.Context) (rows, cost int64, err error) {
-	parts, err := r.openPending(ctx)
-	if err != nil {
-		return 0, 0, err
-	}
-	for _, span := range r.pending {
-		perRow := r.bytesPerRow(parts, span)
-		n := min(span.Rows(), max(r.targetBytes-cost, 0)/perRow)
-		if rows == 0 {
-			n = max(n, 1)
-		}
-		rows += n
-		cost += n * perRow
-		if n < span.Rows() {
-			break
-		}
-	}
-	return rows, cost, nil
-}
-
-func (r *slabReader) bytesPerRow(parts map[int32][]datafile.Part, span Span) int64 {
-	if r.fields == nil {
-		return r.rowOverhead
-	}
-	return r.rowOverhead + datafile.BytesPerRow(parts[span.Fragment], r.fields, span.FileRows())
-}
-
-func (r *slabReader) openPending(ctx context.Context) (map[int32][]datafile.Part, error) {
-	if r.fields == nil {
-		return nil, nil
-	}
-	byFragment := map[int32][]datafile.Part{}
-	var fragments []int32
-	for _, span := range r.pending {
-		byFragment[span.Fragment] = nil
-		if len(byFragment) > len(fragments) {
-			fragments = append(fragments, span.Fragment)
-		}
-	}
-	parts := make([][]datafile.Part, len(fragments))
-	err := r.table.engine.each(ctx, len(fragments), func(ctx context.Context, i int) (err error) {
-		parts[i], err = r.table.fragmentAt(fragments[i]).openParts(ctx, r.fields)
-		return err
-	})
-	for i, fragment := range fragments {
-		byFragment[fragment] = parts[i]
-	}
-	return byFragment, err
-}
-
-// arrange groups spans, given in output order, into pieces.
-func (r *slabReader) arrange(s *slab, spans []Span) {
+// arrange groups spans, given in output order, into pieces of about pieceRows.
+func (r *slabReader) arrange(s *slab, spans []Span, pieceRows int64) {
 	type placedSpan struct {
-		key uint64
+		Span
 		run int32
 	}
-	s.runs = make([]run, len(spans))
-	order := make([]placedSpan, len(spans))
-	for i, span := range spans {
-		s.runs[i] = run{address: r.table.Address(span), place: r.place}
-		order[i] = placedSpan{uint64(s.runs[i].address), int32(i)}
-		r.place += span.Rows()
+	order := make([]placedSpan, 0, len(spans))
+	for rest := spanQueue(slices.Clone(spans)); !rest.exhausted(); {
+		for _, span := range rest.take(pieceRows) {
+			order = append(order, placedSpan{span, int32(len(order))})
+		}
 	}
-	slices.SortFunc(order, func(a, b placedSpan) int { return cmp.Compare(a.key, b.key) })
+	slices.SortFunc(order, func(a, b placedSpan) int { return a.compare(b.Span) })
+	runs := make([]run, len(order))
 	var p *piece
 	for _, next := range order {
-		span := spans[next.run]
-		if p == nil || p.spans[0].Fragment != span.Fragment {
-			p = &piece{fragment: r.table.fragmentAt(span.Fragment)}
+		if p == nil || !p.takes(next.Span, pieceRows) {
+			p = &piece{fragment: r.table.fragmentAt(next.Fragment)}
 			s.pieces = append(s.pieces, p)
 		}
-		if len(p.spans) == 0 || p.spans[len(p.spans)-1].End < span.Start {
-			p.spans = append(p.spans, Span{span.Fragment, span.Start, span.Start})
-		}
-		last := &p.spans[len(p.spans)-1]
-		placed := &s.runs[next.run]
-		placed.piece, placed.start = p, p.rows-int(last.End-span.Start)
-		placed.end = placed.start + int(span.Rows())
-		last.End, p.rows = max(last.End, span.End), max(p.rows, placed.end)
+		runs[next.run] = p.add(next.Span)
+	}
+	s.runs = runs[:0]
+	for _, next := range runs {
+		next.place = r.place
+		r.place += int64(next.rows())
+		s.runs = appendRun(s.runs, next)
 	}
 }
 
-func (r *slabReader) load(ctx context.Context, s *slab) error {
-	load := func(ctx context.Context, i int) error { return r.loadPiece(ctx, s.pieces[i]) }
-	err := r.table.engine.each(ctx, len(s.pieces), load)
+func appendRun(runs []run, next run) []run {
+	if last := len(runs) - 1; last >= 0 && runs[last].precedes(next) {
+		runs[last].end = next.end
+		return runs
+	}
+	return append(runs, next)
+}
+
+// load decodes the pieces, of which shares are worth a core each.
+func (r *slabReader) load(ctx context.Context, s *slab, shares int64) error {
+	workers := min(r.table.engine.workers(len(s.pieces), int(shares)), len(s.pieces), r.maxOpen())
+	fetchBytes := max(r.fetchBytes()/int64(workers), minFetchBytes)
+	err := parallel.Each(ctx, len(s.pieces), workers, func(ctx context.Context, i int) error {
+		err := r.loadPiece(ctx, s.pieces[i], fetchBytes)
+		if err != nil || r.onLoad == nil {
+			return err
+		}
+		return r.onLoad(ctx, s.pieces[i])
+	})
 	if err != nil || r.guessSizes {
 		return err
 	}

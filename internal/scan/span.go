@@ -1,6 +1,7 @@
 package scan
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/lance-flight/lance-flight/internal/lance"
@@ -16,6 +17,11 @@ type Span struct {
 
 // Rows returns the span's length.
 func (s Span) Rows() int64 { return int64(s.End - s.Start) }
+
+// compare orders spans by their first rows.
+func (s Span) compare(other Span) int {
+	return cmp.Compare(int64(s.Fragment)<<32|int64(s.Start), int64(other.Fragment)<<32|int64(other.Start))
+}
 
 // FileRows returns the span as Fragment.Read takes it.
 func (s Span) FileRows() datafile.Rows {

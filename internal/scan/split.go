@@ -6,6 +6,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/lance-flight/lance-flight/internal/lance/datafile"
 	"github.com/lance-flight/lance-flight/ticket"
 )
 
@@ -165,14 +166,15 @@ func (t *Table) rowSizes(ctx context.Context, columns []*column, spans []Span) (
 	account := t.engine.Budget.NewAccount(ctx)
 	defer account.Close()
 	plain := t.newSlabReader(account, slices.DeleteFunc(slices.Clone(columns), (*column).hasPayloads), nil, 0)
-	plain.pending = spans
-	parts, err := plain.openPending(ctx)
-	if err != nil {
-		return nil, err
-	}
 	var sizes []int64
-	for _, span := range spans {
-		sizes = append(sizes, slices.Repeat([]int64{plain.bytesPerRow(parts, span)}, int(span.Rows()))...)
+	for some := range slices.Chunk(spans, plain.maxOpen()) {
+		if err := plain.open(ctx, hulls(some, len(some))); err != nil {
+			return nil, err
+		}
+		for _, span := range some {
+			size := plain.rowOverhead + datafile.BytesPerRow(plain.opened[span.Fragment], plain.fields, span.FileRows())
+			sizes = append(sizes, slices.Repeat([]int64{size}, int(span.Rows()))...)
+		}
 	}
 	withPayloads := slices.DeleteFunc(slices.Clone(columns), func(c *column) bool { return !c.hasPayloads() })
 	if len(withPayloads) == 0 {
@@ -180,7 +182,7 @@ func (t *Table) rowSizes(ctx context.Context, columns []*column, spans []Span) (
 	}
 	slabs := t.newSlabReader(account, withPayloads, new(spanQueue(spans)), largeSlabBytes)
 	slabs.guessSizes = true
-	err = slabs.eachRun(ctx, func(r run) {
+	err := slabs.eachRun(ctx, func(r run) {
 		for i := range r.rows() {
 			sizes[r.place+int64(i)] += r.piece.payloadBytes(r.start + i)
 		}

@@ -31,7 +31,8 @@ type Options struct {
 	// Account, if set, pays for the read and outlives it. Reads that are open at once for one call must share an
 	// account, or each could wait for what another holds.
 	Account *budget.Account
-	// Overlapped says that the caller sends each batch in the background, and asks for the next meanwhile.
+	// Overlapped says that the caller sends each batch in the background, and asks for the next meanwhile. It
+	// keeps no view of a batch that it has released.
 	Overlapped bool
 	// Mint is needed by a plan that wants URLs.
 	Mint Minter
@@ -109,6 +110,12 @@ func (t *Table) newStream(ctx context.Context, plan *ticket.Plan, of *projection
 	}
 	slabBytes := max(t.engine.Store.Profile().SlabBytes, min(s.cutter.limit(), t.engine.Budget.Limit()/8))
 	s.slabs = t.newSlabReader(o.Account, of.columns, rows, slabBytes)
+	if of.blobColumns == nil {
+		s.slabs.spread(1)
+	}
+	if o.Overlapped {
+		s.slabs.recycle()
+	}
 	return s
 }
 

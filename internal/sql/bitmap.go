@@ -18,7 +18,7 @@ func newBitmap(rows int, set bool) []byte {
 	return bitmap
 }
 
-// markRows returns the bitmap of the rows that pass a test. It does not branch on the answers, which are hard to predict.
+// markRows returns the bitmap of the rows that pass a test. It does not branch on the answers.
 func markRows(rows int, passes func(row int) bool) []byte {
 	words := make([]uint64, (rows+63)/64)
 	for i := range words {

@@ -1,6 +1,7 @@
 package sql
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -70,8 +71,8 @@ func (b *binder) compare(at position, operator comparison, left, right *node) *n
 // number on its right that is Lance's answer too, for an operator that a greater value fails.
 func floatComparison(operator comparison) operation {
 	byRank := binary(boolType, floatsOf, func(x, y float64) (bool, error) {
-		xRank, yRank := floatRank(x), floatRank(y)
-		return operator.less && xRank < yRank || operator.equal && xRank == yRank || operator.greater && xRank > yRank, nil
+		order := cmp.Compare(floatRank(x), floatRank(y))
+		return operator.less && order < 0 || operator.equal && order == 0 || operator.greater && order > 0, nil
 	})
 	againstNumber := kernel(operator.kernel)
 	switch operator {

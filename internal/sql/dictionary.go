@@ -64,7 +64,8 @@ func testEntries(f *frame, condition *node, subject *column) arrow.Array {
 	}
 	entries, err := toWorkingType(f, dictionary.Dictionary())
 	if err == nil && dictionary.NullN() > 0 {
-		entries, err = array.Concatenate([]arrow.Array{entries, array.MakeArrayOfNull(scratch, entries.DataType(), 1)}, scratch)
+		null := array.MakeArrayOfNull(scratch, entries.DataType(), 1)
+		entries, err = array.Concatenate([]arrow.Array{entries, null}, scratch)
 	}
 	if err != nil {
 		return nil
@@ -72,15 +73,18 @@ func testEntries(f *frame, condition *node, subject *column) arrow.Array {
 	inner := newFrame(f.ctx, nil, entries.Len())
 	inner.columns[subject] = entries
 	answers, err := condition.evalRows(inner)
-	keys := keysOf(dictionary)
-	if err != nil || int(slices.Max(keys)) >= entries.Len() {
+	if err != nil {
 		return nil
 	}
-	var valid []byte
-	if answers.NullN() > 0 {
-		valid = pickMarks(validRows(inner.rows, answers), keys)
+	keys := keysOf(dictionary)
+	holds := pickMarks(rowsThatAre(answers, true), inner.rows, keys)
+	switch {
+	case holds == nil:
+		return nil
+	case answers.NullN() == 0:
+		return assemble(boolType, f.rows, nil, holds)
 	}
-	return assemble(boolType, f.rows, valid, pickMarks(rowsThatAre(answers, true), keys))
+	return assemble(boolType, f.rows, pickMarks(validRows(inner.rows, answers), inner.rows, keys), holds)
 }
 
 // keysOf returns the entry of each row. That of a null is one past the dictionary's.
@@ -98,6 +102,24 @@ func keysOf(dictionary *array.Dictionary) []uint32 {
 	return keys
 }
 
-func pickMarks(marks []byte, keys []uint32) []byte {
-	return markRows(len(keys), func(row int) bool { return marks[keys[row]>>3]>>(keys[row]&7)&1 != 0 })
+// pickMarks gives each row the mark of its entry. It returns nil if a key is past the entries.
+func pickMarks(marks []byte, entries int, keys []uint32) []byte {
+	bits := make([]byte, entries)
+	for entry := range Marked(marks, entries) {
+		bits[entry] = 1
+	}
+	words := make([]uint64, (len(keys)+63)/64)
+	for i := range words {
+		var word uint64
+		some := keys[64*i : min(64*i+64, len(keys))]
+		for row := len(some) - 1; row >= 0; row-- {
+			key := some[row]
+			if uint(key) >= uint(len(bits)) {
+				return nil
+			}
+			word = 2*word + uint64(bits[key])
+		}
+		words[i] = word
+	}
+	return arrow.GetBytes(words)
 }
