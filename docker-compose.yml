@@ -28,6 +28,7 @@ x-replica-environment: &replica-environment
   LANCE_FLIGHT_MEMORY_LIMIT: 768MiB
   LANCE_FLIGHT_CACHE_DIR: /cache
   LANCE_FLIGHT_CACHE_SIZE: 2GiB
+  LANCE_FLIGHT_UPKEEP_EVERY: 10s
   LANCE_FLIGHT_LOG_FORMAT: json
   AWS_ACCESS_KEY_ID: local-access-key
   AWS_SECRET_ACCESS_KEY: local-secret-key
@@ -64,6 +65,7 @@ services:
     ports: ["127.0.0.1:9090:9090"]
     volumes:
       - ./deploy/prometheus.yml:/etc/prometheus/prometheus.yml:ro
+      - ./deploy/alerts.yml:/etc/prometheus/alerts.yml:ro
 
   grafana:
     image: grafana/grafana:12.1.0

@@ -14,7 +14,9 @@ import (
 
 	"github.com/lance-flight/lance-flight/internal/auth"
 	"github.com/lance-flight/lance-flight/internal/lance"
+	"github.com/lance-flight/lance-flight/internal/mutate"
 	"github.com/lance-flight/lance-flight/internal/scan"
+	"github.com/lance-flight/lance-flight/internal/upkeep"
 	"github.com/lance-flight/lance-flight/wire"
 )
 
@@ -33,6 +35,9 @@ func (s *Service) Describe(ctx context.Context, c auth.Caller, at wire.At) (*wir
 		FileBases: []string{}, PrimaryKey: append([]string{}, manifest.Schema.PrimaryKey()...),
 		IndexDetails: describeIndexes(table),
 	}
+	backlog := upkeep.BacklogOf(table)
+	result.NeedsUpkeep = backlog != mutate.Backlog{}
+	result.FragmentsToCompact = backlog.Fragments
 	holdsFiles := map[lance.BaseID]bool{}
 	for i := range manifest.Fragments {
 		result.DeletedRows += manifest.Fragments[i].DeletedRows()

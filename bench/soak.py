@@ -1,10 +1,11 @@
-"""A long mixed load on one server, which must end with no wrong bytes and flat memory.
+"""A long mixed load on two replicas that run upkeep, which must end with no wrong bytes and flat memory.
 
-Writers append, retry and abort; readers take, slice, cancel and stall; upkeep deletes, compacts and cleans up. Every
-payload follows from its row's id, so each byte that comes back is checked.
+Writers append, retry and abort, and so does pylance append; readers take, slice, cancel and stall; an operator deletes,
+purges and cleans up. Every payload follows from its row's id, so each byte that comes back is checked.
 """
 
 import argparse
+import functools
 import itertools
 import random
 import statistics
@@ -19,6 +20,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import lance
 import pyarrow as pa
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "integration"))
@@ -44,8 +46,9 @@ def payload(row_id: int) -> bytes | None:
 class Load:
     """The kinds of work, and what the dataset must hold after them."""
 
-    def __init__(self, server: Server) -> None:
-        self.server = server
+    def __init__(self, servers: list[Server]) -> None:
+        self.servers = servers
+        self.root = servers[0].root
         self.lock = threading.Lock()
         self.first_ids = itertools.count(0, ROWS_PER_PUT)
         self.live: set[int] = set()
@@ -75,6 +78,16 @@ class Load:
         with self.lock:
             self.live.update(ids)
 
+    def append_with_lance(self, _: Client) -> None:
+        first = next(self.first_ids)
+        ids = range(first, first + ROWS_PER_PUT)
+        schema = pa.schema([("id", pa.int64()), lance.blob_field("blob")])
+        self.root.write(
+            DATASET, pa.table([ids, lance.blob_array([payload(i) for i in ids])], schema=schema), mode="append"
+        )
+        with self.lock:
+            self.live.update(ids)
+
     def take(self, client: Client) -> None:
         keys = self.choose(client, random.choice([1, 1, 8, 64]))
         rows = client.read_blobs(DATASET, "blob", columns=["id"], preserve_order=random.random() < 0.5, **keys)
@@ -94,7 +107,7 @@ class Load:
                 self.check([response.read()], [payload(row["id"])])
 
     def hang_up(self, client: Client) -> None:
-        leaving = self.server.connect()
+        leaving = random.choice(self.servers).connect()
         reader = leaving.get(op="read_blobs", dataset=DATASET, column="blob", **self.choose(client, 2000))
         reader.read_chunk()
         reader.cancel()
@@ -112,7 +125,7 @@ class Load:
             if "BUSY: the stream stalled" not in str(error):
                 raise
 
-    def upkeep(self, client: Client) -> None:
+    def prune(self, client: Client) -> None:
         with self.lock:
             old = sorted(self.live)[:-ROWS_KEPT]
             self.live.difference_update(old)
@@ -122,15 +135,16 @@ class Load:
         client.action("cleanup", DATASET, older_than_seconds=10 * STALL_SECONDS)
 
     def repeat(self, work: Callable[[Client], None], pause: float, stop: threading.Event) -> None:
-        client = self.server.connect()
+        clients = [server.connect() for server in self.servers]
         try:
             while not stop.wait(random.uniform(0, 2 * pause)):
-                work(client)
+                work(random.choice(clients))
                 with self.lock:
                     self.counts[work.__name__] += 1
         finally:
             stop.set()
-            client.close()
+            for client in clients:
+                client.close()
 
     def check_everything(self, client: Client) -> None:
         rows = client.scan(DATASET, blobs="bytes")
@@ -138,21 +152,26 @@ class Load:
         self.check(rows["blob"].to_pylist(), [payload(i) for i in ids])
         self.counts["lost or repeated rows"] += len(self.live ^ set(ids)) + len(ids) - len(set(ids))
         self.counts["problems that verify found"] += len(client.action("verify", DATASET, deep=True)["problems"])
-        self.server.root.lance(DATASET).validate()
+        self.root.lance(DATASET).validate()
+        history = client.action("list_versions", DATASET)["versions"]
+        self.counts["versions made by upkeep"] += sum(version["author"] == "upkeep" for version in history)
+
+    def faults(self) -> int:
+        return sum(
+            self.counts[kind] for kind in ("wrong values", "lost or repeated rows", "problems that verify found")
+        )
 
 
-def run(load: Load, seconds: float, pace: float) -> list[float]:
-    """Runs the load, and returns the server's resident MiB at each second."""
-    pauses = [(load.append, 0.5)] * 3 + [(load.take, 0.2)] * 3
-    pauses += [(load.take_chunks, 1), (load.follow_link, 0.5), (load.hang_up, 2), (load.stall, 5), (load.upkeep, 20)]
+def run(load: Load, pauses: list[tuple[Callable[[Client], None], float]], seconds: float) -> list[float]:
+    """Repeats each kind of work with its mean pause, and returns the larger replica's resident MiB at each second."""
     resident = []
     stop, deadline = threading.Event(), time.monotonic() + seconds
-    load.append(load.server.client)
+    load.append(load.servers[0].client)
     with ThreadPoolExecutor(len(pauses)) as pool:
-        workers = [pool.submit(load.repeat, work, pause / pace, stop) for work, pause in pauses]
+        workers = [pool.submit(load.repeat, work, pause, stop) for work, pause in pauses]
         try:
             while time.monotonic() < deadline and not stop.wait(1):
-                resident.append(metric(load.server, "process_resident_memory_bytes") / MIB)
+                resident.append(max(metric(server, "process_resident_memory_bytes") for server in load.servers) / MIB)
         finally:
             stop.set()
         for worker in workers:
@@ -173,30 +192,35 @@ def handles(server: Server) -> tuple[float, float]:
     return metric(server, "go_goroutines"), metric(server, "process_open_fds")
 
 
+def is_at_rest(server: Server, before: tuple[float, float]) -> bool:
+    return is_idle(server) and all(now <= then + 2 for now, then in zip(handles(server), before, strict=True))
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=600)
     parser.add_argument("--pace", type=float, default=1, help="2 halves the pauses between calls")
     options = parser.parse_args()
 
-    flags = ["--memory-limit", MEMORY_LIMIT, "--stall-timeout", f"{STALL_SECONDS}s"]
-    with tempfile.TemporaryDirectory() as root, Server(root, *flags) as server:
-        load = Load(server)
-        server.client.action("server_info")
-        at_start = handles(server)
-        resident = run(load, options.seconds, options.pace)
-        load.check_everything(server.client)
-        eventually(lambda: is_idle(server) and all(a <= b + 2 for a, b in zip(handles(server), at_start, strict=True)))
-        print(f"goroutines and descriptors at rest: {at_start} before, {handles(server)} after")
-        peak = peak_resident_bytes(server)
+    flags = ["--memory-limit", MEMORY_LIMIT, "--stall-timeout", f"{STALL_SECONDS}s", "--upkeep-every", "1s"]
+    with tempfile.TemporaryDirectory() as root, Server(root, *flags) as first, Server(root, *flags) as second:
+        load = Load([first, second])
+        for server in load.servers:
+            server.client.action("server_info")
+        at_start = {server: handles(server) for server in load.servers}
+        pauses = [(load.append, 0.5)] * 3 + [(load.take, 0.2)] * 3 + [(load.append_with_lance, 2), (load.prune, 20)]
+        pauses += [(load.take_chunks, 1), (load.follow_link, 0.5), (load.hang_up, 2), (load.stall, 5)]
+        resident = run(load, [(work, pause / options.pace) for work, pause in pauses], options.seconds)
+        load.check_everything(first.client)
+        for server, before in at_start.items():
+            eventually(functools.partial(is_at_rest, server, before))
+            print(f"goroutines and descriptors at rest: {before} before, {handles(server)} after")
+        peak = max(peak_resident_bytes(server) for server in load.servers)
 
     for name, count in sorted(load.counts.items()):
         print(f"{name}: {count:,}")
     print(f"peak resident MiB: {peak // MIB}")
-    faults = (
-        load.counts["wrong values"] + load.counts["lost or repeated rows"] + load.counts["problems that verify found"]
-    )
-    passed = is_flat(resident) and not faults and peak <= 1.25 * MEMORY_LIMIT
+    passed = is_flat(resident) and not load.faults() and peak <= 1.25 * MEMORY_LIMIT
     print("passed" if passed else "FAILED")
     return 0 if passed else 1
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/lance-flight/lance-flight/internal/draft"
 	"github.com/lance-flight/lance-flight/internal/history"
@@ -119,7 +120,21 @@ func (l *Log) apply(ctx context.Context, d *draft.Draft, g guard, plan Planner) 
 		if made, err := l.propose(ctx, change.proposal(head, d, g)); !errors.Is(err, errOutdated) {
 			return made, err
 		}
+		l.BestEffort("hold off upkeep", l.holdOffUpkeep(ctx, d, head))
 	}
+}
+
+// holdOffUpkeep makes upkeep wait for a change that it has outdated. One that takes long to plan could lose every time.
+func (l *Log) holdOffUpkeep(ctx context.Context, d *draft.Draft, planned *history.Snapshot) error {
+	head := l.History.LastSeen()
+	if head == nil || planned == nil {
+		return nil
+	}
+	events, err := l.History.EventsAfter(ctx, head, planned.Version())
+	if !slices.ContainsFunc(events, func(e history.Event) bool { return e.Upkeep }) {
+		return err
+	}
+	return d.GoBeforeUpkeep(ctx)
 }
 
 func (c *Change) proposal(planned *history.Snapshot, d *draft.Draft, g guard) *proposal {

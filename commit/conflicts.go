@@ -32,12 +32,15 @@ func (r *request) checkAllowed(ctx context.Context, head *history.Snapshot) erro
 	if head.Exists() {
 		latest = head.Version()
 	}
-	switch {
-	case r.mode.Rule().Exclusive && head.Exists():
+	if r.mode.Rule().Exclusive && head.Exists() {
 		return wire.Errorf(wire.DatasetExists, `dataset %q exists already; "append" or "overwrite" it`, l.Name)
-	case r.asked.IfVersion != nil && *r.asked.IfVersion != latest:
-		return l.Conflict(`"if_version" is %d, and the latest version is %d`, *r.asked.IfVersion, latest)
-	case r.asked.ReadVersion != nil && *r.asked.ReadVersion > latest:
+	}
+	if asked := r.asked.IfVersion; asked != nil && *asked != latest {
+		if only, err := l.History.OnlyUpkeep(ctx, *asked, head); err != nil || !only || !head.Exists() {
+			return cmp.Or(err, l.Conflict(`"if_version" is %d, and the latest version is %d`, *asked, latest))
+		}
+	}
+	if r.asked.ReadVersion != nil && *r.asked.ReadVersion > latest {
 		return wire.Errorf(wire.VersionNotFound, `"read_version" is %d, and the latest version of %q is %d`,
 			*r.asked.ReadVersion, l.Name, latest)
 	}
@@ -152,13 +155,16 @@ func (r *request) checkOrigins(ctx context.Context, head *history.Snapshot) erro
 }
 
 // checkNoGap refuses a staged append once a cleanup has cut it off from the latest version. What this server remembers
-// might excuse that, but every replica must answer alike.
+// might excuse that, but every replica must answer alike. Upkeep leaves a gap only if the put was still running.
 func (r *request) checkNoGap(ctx context.Context, head *history.Snapshot) error {
 	next := max(r.read(), 1) + 1
 	if r.draft != nil || r.mode.Rule().Replaces || next >= head.Version() {
 		return nil
 	}
 	if there, err := r.log.History.Has(ctx, head.File.Naming, next); err != nil || there {
+		return err
+	}
+	if removed, err := r.log.History.Removed(ctx, next, next); err != nil || removed[next].Expired {
 		return err
 	}
 	return r.log.History.Uncheckable(r.read(), next)

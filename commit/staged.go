@@ -100,6 +100,9 @@ type Recorded struct {
 	record *staged
 }
 
+// ReadVersion returns the version that the upload's put saw.
+func (r Recorded) ReadVersion() uint64 { return r.record.Origin.Version }
+
 // Recorded returns the uploads that have records, by name.
 func (l *Log) Recorded(ctx context.Context) ([]Recorded, error) {
 	keys, err := stagedUploads.Names(ctx, l.Folder)

@@ -146,7 +146,7 @@ def test_the_replicas_share_one_bucket(replicas):
     assert payload({**entry, "url": link.geturl()}) == b"payload"
 
 
-def test_each_dashboard_query_names_real_metrics_and_labels(replicas):
+def test_each_dashboard_query_and_alert_names_real_metrics_and_labels(replicas):
     token = re.search(r"credentials: (\S+)", (REPO / "deploy" / "prometheus.yml").read_text())[1]
     exposition(replicas[0].http, token)
     labels_of = {}
@@ -156,6 +156,8 @@ def test_each_dashboard_query_names_real_metrics_and_labels(replicas):
     panels = json.loads((REPO / "deploy" / "grafana" / "dashboard.json").read_text())["panels"]
     targets = [target for panel in panels for target in panel["targets"]]
     assert len(targets) >= len(panels) > 0
+    alerts = re.findall(r"expr: (.*)", (REPO / "deploy" / "alerts.yml").read_text())
+    targets += [{"expr": query, "legendFormat": ""} for query in alerts]
     for target in targets:
         query = target["expr"]
         names = re.findall(r"\b(?:lance_flight|process|go)_\w+", query)

@@ -118,6 +118,9 @@ type DescribeResult struct {
 	PrimaryKey         []string          `json:"primary_key"`
 	// FileBases are the places outside the dataset that hold some of its data files, as a shallow clone's source does.
 	FileBases []string `json:"file_bases"`
+	// NeedsUpkeep is set if upkeep has FragmentsToCompact, or rows to take into an index.
+	NeedsUpkeep        bool `json:"needs_upkeep"`
+	FragmentsToCompact int  `json:"fragments_to_compact"`
 }
 
 // URL locates one blob: bytes [Offset, Offset+Length) of what URL serves.

@@ -55,6 +55,11 @@ func newDescribeCommand() *cobra.Command {
 				line(w, "deleted\t%d, whose bytes stay until compact --purge-deleted and cleanup", d.DeletedRows)
 			}
 			line(w, "fragments\t%d\nformat\tLance %s", d.Fragments, d.DataStorageVersion)
+			if d.FragmentsToCompact > 0 {
+				line(w, "upkeep\tneeded: %s to compact", count(d.FragmentsToCompact, "fragment"))
+			} else if d.NeedsUpkeep {
+				line(w, "upkeep\tneeded: rows to index")
+			}
 			if len(d.PrimaryKey) > 0 {
 				line(w, "primary key\t%s", some(d.PrimaryKey))
 			}

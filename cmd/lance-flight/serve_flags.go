@@ -47,6 +47,8 @@ func bindServeFlags(command *cobra.Command) *serveOptions {
 	flags.Var((*byteSize)(&c.CacheSize), "cache-size", "disk space for that, as in 200GiB (default half of what is free)")
 	flags.Var((*byteSize)(&c.MemoryLimit), "memory-limit", "memory to stay within, as in 512MiB (default 3/4 of the container's, or half the machine's)")
 	bindDuration(flags, &c.UploadTTL, "upload-ttl", server.DefaultUploadTTL, "when an uncommitted upload expires")
+	bindDuration(flags, &c.UpkeepEvery, "upkeep-every", 0,
+		"how often to compact, extend indexes and clean up, where there is work (default never)")
 	bindDuration(flags, &c.StallTimeout, "stall-timeout", server.DefaultStallTimeout, "end a stream whose client does nothing for this long")
 	bindDuration(flags, &o.shutdownTimeout, "shutdown-timeout", 20*time.Second, "how long running calls may take after SIGTERM")
 

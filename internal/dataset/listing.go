@@ -53,8 +53,8 @@ func (c *Catalog) Existing(ctx context.Context, candidates []string) ([]string, 
 	return slices.DeleteFunc(names, func(name string) bool { return name == "" }), err
 }
 
-// folders returns the sorted names of all dataset folders, also those with staged uploads alone.
-func (c *Catalog) folders(ctx context.Context) ([]string, error) {
+// Folders returns the sorted names of all dataset folders, also those with staged uploads alone.
+func (c *Catalog) Folders(ctx context.Context) ([]string, error) {
 	return c.walk(ctx, func(string) bool { return true })
 }
 

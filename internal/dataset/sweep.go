@@ -15,7 +15,7 @@ const firstSweepWithin = 10 * time.Minute
 
 // Sweep removes, from every dataset, the uploads that have expired and the files of puts that crashed.
 func (c *Catalog) Sweep(ctx context.Context) error {
-	names, err := c.folders(ctx)
+	names, err := c.Folders(ctx)
 	if err != nil {
 		return err
 	}

@@ -29,6 +29,8 @@ var Leases = folder.Kind[Lease]{Name: "lease", Unsynced: true}
 type Lease struct {
 	Expires time.Time `json:"expires"`
 	Version uint64    `json:"version,omitzero"`
+	// BeforeUpkeep keeps upkeep from starting to compact or index.
+	BeforeUpkeep bool `json:"before_upkeep,omitzero"`
 }
 
 // Running is the drafts of one server, which its own sweeps need no lease to spare.
@@ -63,9 +65,10 @@ type Draft struct {
 	// lapsed is set once a sweep may have taken the draft for dead.
 	lapsed bool
 	// undecided is set if a write that refers to the draft's files may still land.
-	undecided bool
-	pinned    uint64
-	timer     *time.Timer
+	undecided    bool
+	pinned       uint64
+	beforeUpkeep bool
+	timer        *time.Timer
 
 	// leasing is held while the lease is written or removed.
 	leasing       sync.Mutex
@@ -104,7 +107,7 @@ func (d *Draft) renew(ctx context.Context) error {
 	}
 	d.mu.Lock()
 	d.start()
-	lease := &Lease{Expires: d.Now().Add(d.term), Version: d.pinned}
+	lease := &Lease{Expires: d.Now().Add(d.term), Version: d.pinned, BeforeUpkeep: d.beforeUpkeep}
 	d.mu.Unlock()
 	d.leased = true
 	err := Leases.Write(ctx, d.Folder, d.id, lease)
@@ -122,6 +125,14 @@ func (d *Draft) renew(ctx context.Context) error {
 func (d *Draft) Pin(ctx context.Context, version uint64) error {
 	d.mu.Lock()
 	d.pinned = version
+	d.mu.Unlock()
+	return d.renew(ctx)
+}
+
+// GoBeforeUpkeep makes upkeep, on any replica, wait until the draft ends.
+func (d *Draft) GoBeforeUpkeep(ctx context.Context) error {
+	d.mu.Lock()
+	d.beforeUpkeep = true
 	d.mu.Unlock()
 	return d.renew(ctx)
 }

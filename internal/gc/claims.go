@@ -3,6 +3,7 @@ package gc
 import (
 	"context"
 	"maps"
+	"math"
 	"time"
 
 	"github.com/lance-flight/lance-flight/internal/draft"
@@ -15,12 +16,14 @@ type claims struct {
 	leases map[string]*draft.Lease
 	// drafts are those that run on this server, and stems are those of staged uploads and blobs.
 	drafts, stems map[string]bool
+	// oldestRead is the oldest version that a staged upload worked from. Its commit looks at all those since.
+	oldestRead uint64
 }
 
 // readClaims reads leases and then records. Files pass from a draft to a record and on to a manifest, so whoever reads
 // the three in this order misses none.
 func (c *collection) readClaims(ctx context.Context) (_ *claims, err error) {
-	found := &claims{now: c.Now(), drafts: c.gc.drafts.IDs(), stems: map[string]bool{}}
+	found := &claims{now: c.Now(), drafts: c.gc.drafts.IDs(), stems: map[string]bool{}, oldestRead: math.MaxUint64}
 	if found.leases, err = draft.Leases.All(ctx, c.Folder); err != nil {
 		return nil, err
 	}
@@ -30,6 +33,9 @@ func (c *collection) readClaims(ctx context.Context) (_ *claims, err error) {
 	}
 	for _, upload := range uploads {
 		maps.Copy(found.stems, set.Of(upload.Stems()))
+		if upload.Waiting {
+			found.oldestRead = min(found.oldestRead, upload.ReadVersion())
+		}
 	}
 	blobs, err := draft.Blobs.All(ctx, c.Folder)
 	for _, blob := range blobs {

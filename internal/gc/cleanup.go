@@ -26,7 +26,7 @@ func (g *Collector) Cleanup(ctx context.Context, log *commit.Log, asked wire.Cle
 		return nil, err
 	}
 	c := g.newCollection(log, asked.DryRun)
-	err := c.cleanUp(ctx, asked)
+	err := c.cleanUp(ctx, retentionFor(asked))
 	if err != nil || !asked.DryRun && c.result.FilesRemoved > 0 {
 		g.engine.Forget(log.Name) // An open file keeps its bytes on the disk.
 	}
@@ -40,25 +40,36 @@ func (g *Collector) Cleanup(ctx context.Context, log *commit.Log, asked wire.Cle
 	return c.result, nil
 }
 
-func (c *collection) cleanUp(ctx context.Context, asked wire.CleanupRequest) error {
-	age, keep := DefaultAge, uint64(1)
+func retentionFor(asked wire.CleanupRequest) Retention {
+	r := Retention{age: DefaultAge, keep: 1}
 	if asked.OlderThanSeconds != nil {
-		age = time.Duration(min(*asked.OlderThanSeconds, uint64(math.MaxInt64/time.Second))) * time.Second
+		r.age = time.Duration(min(*asked.OlderThanSeconds, uint64(math.MaxInt64/time.Second))) * time.Second
 	}
 	if asked.KeepVersions != nil {
-		keep = max(*asked.KeepVersions, 1)
+		r.keep = max(*asked.KeepVersions, 1)
 	}
+	return r
+}
+
+func (c *collection) cleanUp(ctx context.Context, r Retention) error {
+	c.pace = r.pace
 	c.foreign = true
 	if _, err := c.sweepRecords(ctx); folder.IgnoreDiskFull(err) != nil {
 		return err
 	}
 	now := c.Now()
-	isOld := func(at time.Time) bool { return age == 0 || now.Sub(at) >= age }
-	current, err := c.oldestCurrent(ctx, isOld)
+	isOld := func(at time.Time) bool { return r.age == 0 || now.Sub(at) >= r.age }
+	files, err := c.Files(ctx)
 	if err != nil {
 		return err
 	}
-	err = c.run(ctx, func(version uint64, newer int) bool { return uint64(newer) < keep || version >= current })
+	current, err := c.oldestCurrent(ctx, files, isOld)
+	if err != nil {
+		return err
+	}
+	err = c.run(ctx, func(version uint64, newer int) bool {
+		return version >= current || r.keeps(version, newer, files[len(files)-1].Version)
+	})
 	if err != nil || !c.erased || !c.mayHaveLostValues(ctx) {
 		return err
 	}
@@ -67,10 +78,10 @@ func (c *collection) cleanUp(ctx context.Context, asked wire.CleanupRequest) err
 
 // oldestCurrent returns the oldest version that was the latest at a time that is not old. A version's age counts from
 // when it was superseded: until then, it was what every reader opened.
-func (c *collection) oldestCurrent(ctx context.Context, isOld func(time.Time) bool) (uint64, error) {
-	files, err := c.Files(ctx)
+func (c *collection) oldestCurrent(ctx context.Context, files []history.File, isOld func(time.Time) bool,
+) (_ uint64, err error) {
 	if len(files) == 0 {
-		return 0, err
+		return 0, nil
 	}
 	at := sort.Search(len(files)-1, func(i int) bool {
 		successor, readErr := c.Outline(ctx, files[i+1].Naming, files[i+1].Version)

@@ -23,7 +23,10 @@ type collection struct {
 	dryRun bool
 	// foreign is set for a cleanup, which also removes what Lance's writers left behind.
 	foreign bool
-	result  *wire.CleanupResult
+	// upkeep is set for a cleanup that nobody asked for.
+	upkeep bool
+	pace   pace
+	result *wire.CleanupResult
 	// erased is set once a data file of a removed version is among the garbage.
 	erased bool
 
@@ -67,7 +70,7 @@ func (c *collection) run(ctx context.Context, keeps keepRule) (err error) {
 	if c.files, err = c.listFiles(ctx); err != nil {
 		return err
 	}
-	named, err := c.readProtection(ctx)
+	protects, err := c.readProtection(ctx)
 	if err != nil {
 		return err
 	}
@@ -75,7 +78,7 @@ func (c *collection) run(ctx context.Context, keeps keepRule) (err error) {
 	if _, err := c.Head(ctx); err != nil {
 		return err
 	}
-	err = c.readVersions(ctx, func(version uint64, newer int) bool { return named[version] || keeps(version, newer) })
+	err = c.readVersions(ctx, func(version uint64, newer int) bool { return protects(version) || keeps(version, newer) })
 	if err != nil {
 		return err
 	}
@@ -96,8 +99,9 @@ func (c *collection) run(ctx context.Context, keeps keepRule) (err error) {
 	return c.sweepLeases(ctx)
 }
 
-// readProtection reads the claims on files, and returns the versions that pins, tags and branches keep.
-func (c *collection) readProtection(ctx context.Context) (map[uint64]bool, error) {
+// readProtection reads the claims on files, and tells the versions that pins, tags and branches keep. For upkeep, so do
+// staged uploads.
+func (c *collection) readProtection(ctx context.Context) (func(version uint64) bool, error) {
 	claims, err := c.readClaims(ctx)
 	if err != nil {
 		return nil, err
@@ -112,7 +116,8 @@ func (c *collection) readProtection(ctx context.Context) (map[uint64]bool, error
 		return nil, err
 	}
 	branches, err := c.branchPoints(ctx)
-	return set.Of(slices.Concat(claims.pinned(), slices.Collect(maps.Keys(tags)), branches)), err
+	named := set.Of(slices.Concat(claims.pinned(), slices.Collect(maps.Keys(tags)), branches))
+	return func(version uint64) bool { return named[version] || c.upkeep && version >= claims.oldestRead }, err
 }
 
 // readVersions sorts the versions that have not been read yet into kept and doomed. If one vanishes, the files that it
@@ -172,7 +177,10 @@ func (c *collection) doom(ctx context.Context, snapshot *history.Snapshot, earli
 	if first, reused := earlier[m.Version]; !reused || first.Snapshot == snapshot.ID {
 		c.dropped.add(snapshot)
 	}
-	removed := history.RemovedVersion{Origin: snapshot.Origin(), Operation: history.EventOf(m, transaction).Operation}
+	event := history.EventOf(m, transaction)
+	removed := history.RemovedVersion{
+		Origin: snapshot.Origin(), Operation: event.Operation, Upkeep: event.Upkeep, Expired: c.upkeep,
+	}
 	doomed := doomedVersion{removed, snapshot.File, snapshot.Rows(), onlyGrows(removed.Operation) && !hidesValues(m)}
 	c.mu.Lock()
 	defer c.mu.Unlock()

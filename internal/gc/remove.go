@@ -67,7 +67,7 @@ func (c *collection) delete(ctx context.Context) error {
 		return err
 	}
 	for _, garbage := range [][]blobstore.Info{files, checksums} {
-		err := parallel.Requests(garbage, func(_ int, file blobstore.Info) error { return c.Delete(ctx, file.Key) })
+		err := c.pace.each(ctx, len(garbage), func(i int) error { return c.Delete(ctx, garbage[i].Key) })
 		if err != nil {
 			return err
 		}
@@ -78,12 +78,12 @@ func (c *collection) delete(ctx context.Context) error {
 
 // spare keeps what has been pinned, tagged, restored or claimed since it was first looked at.
 func (c *collection) spare(ctx context.Context) error {
-	named, err := c.readProtection(ctx)
+	protects, err := c.readProtection(ctx)
 	if err != nil {
 		return err
 	}
-	for version := range named {
-		if _, doomed := c.doomed[version]; doomed {
+	for version := range c.doomed {
+		if protects(version) {
 			delete(c.doomed, version)
 			delete(c.read, version)
 		}
@@ -103,12 +103,13 @@ func (c *collection) deleteVersions(ctx context.Context) error {
 	if err := c.WriteHint(ctx, head.Version()); err != nil {
 		return err
 	}
-	err = parallel.Requests(c.doomedInOrder(), func(_ int, v doomedVersion) error {
+	doomed := c.doomedInOrder()
+	err = c.pace.each(ctx, len(doomed), func(i int) error {
 		// After a drop, the name may be that of another dataset's version.
-		if there, err := c.StillHas(ctx, v.file); err != nil || !there {
+		if there, err := c.StillHas(ctx, doomed[i].file); err != nil || !there {
 			return err
 		}
-		return c.Delete(ctx, v.file.Path())
+		return c.Delete(ctx, doomed[i].file.Path())
 	})
 	// A power cut must not bring back a version without its files.
 	return cmp.Or(err, c.Store.Sync(c.Key(lance.VersionsDir)))

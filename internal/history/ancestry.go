@@ -63,6 +63,17 @@ func (h *History) OnlyAppends(ctx context.Context, earlier, head *Snapshot) (boo
 	return len(events) == 0, err
 }
 
+// OnlyUpkeep reports whether head is the version of that number, but for those that upkeep has made since.
+func (h *History) OnlyUpkeep(ctx context.Context, version uint64, head *Snapshot) (bool, error) {
+	for at := head.Version(); at > version; at-- {
+		events, err := h.EventsAfter(ctx, head, at-1)
+		if err != nil || len(events) == 0 || events[0].Version != at || !events[0].Upkeep {
+			return false, err
+		}
+	}
+	return version <= head.Version(), nil
+}
+
 // CheckUnreplaced returns COMMIT_CONFLICT if the dataset was overwritten, restored or dropped between two of its
 // snapshots, or if the versions between them can no longer be checked for that.
 func (h *History) CheckUnreplaced(ctx context.Context, read, head *Snapshot) error {

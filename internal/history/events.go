@@ -25,6 +25,9 @@ const (
 	MessageProperty = "__lance_commit_message"
 )
 
+// UpkeepAuthor is the author of the versions that upkeep makes.
+const UpkeepAuthor = "upkeep"
+
 // Event is a version that did more than append, as far as a late writer cares.
 type Event struct {
 	Version uint64
@@ -32,6 +35,8 @@ type Event struct {
 	Operation lance.Operation
 	// Schema is set if the version may have added or dropped fields.
 	Schema *lance.Schema
+	// Upkeep is set if upkeep made the version, which then has the rows of the one before, in their order.
+	Upkeep bool
 }
 
 // EventOf returns what a version did. The transaction may be nil.
@@ -42,6 +47,8 @@ func EventOf(manifest *lance.Manifest, transaction *lance.Transaction) Event {
 		e.Operation = lance.OpAppend // Whoever worked from no version at all was racing to do the same.
 	case transaction != nil:
 		e.Operation = transaction.Operation
+		keepsRows := e.Operation == lance.OpRewrite || e.Operation == lance.OpCreateIndex
+		e.Upkeep = keepsRows && transaction.Properties[AuthorProperty] == UpkeepAuthor
 	}
 	if e.changesFields() {
 		e.Schema = manifest.Schema
@@ -132,7 +139,8 @@ func (h *History) readEvents(ctx context.Context, head *Snapshot, after, last ui
 		var removed map[uint64]RemovedVersion
 		removed, err = h.Removed(ctx, after+1, last)
 		for i, e := range events {
-			recalled := Event{Version: e.Version, Operation: removed[e.Version].Operation}
+			was := removed[e.Version]
+			recalled := Event{Version: e.Version, Operation: was.Operation, Upkeep: was.Upkeep}
 			if e.Operation == 0 && !recalled.changesFields() {
 				events[i] = recalled
 			}

@@ -30,6 +30,9 @@ type Floor struct {
 type RemovedVersion struct {
 	Origin
 	Operation lance.Operation `json:"operation"`
+	// Upkeep is set if upkeep made the version, and Expired if upkeep removed it.
+	Upkeep  bool `json:"upkeep,omitzero"`
+	Expired bool `json:"expired,omitzero"`
 }
 
 // NewName returns a fresh name for the floor, from which ParseFloorName can tell whether to read it.

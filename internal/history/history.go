@@ -22,6 +22,8 @@ type Cache struct {
 	loads singleflight.Group
 	// pending holds, for each dataset, the manifest that this server is creating.
 	pending sync.Map
+	// changed holds names until they are taken.
+	changed sync.Map
 }
 
 // NewCache returns a cache of that many bytes.
@@ -75,12 +77,16 @@ func (h *History) LastSeen() *Snapshot { return h.cached(newest).snapshot }
 func (h *History) remember(head cached, knew *Snapshot) {
 	if held := h.LastSeen(); held == knew || held == head.snapshot || held.Version() < head.snapshot.Version() {
 		h.cache.snapshots.Put(cacheKey{h.Name, newest}, head)
+		if held != head.snapshot {
+			h.noteChange()
+		}
 	}
 }
 
 // Forget empties the cache of this dataset.
 func (h *History) Forget() {
 	h.cache.snapshots.Forget(func(key cacheKey) bool { return key.dataset == h.Name })
+	h.noteChange()
 }
 
 // pendingManifest is the bytes of a manifest that is being created, and what they decode to.

@@ -85,6 +85,7 @@ func planCompaction(manifest *lance.Manifest, loads []load, merge merging) (plan
 	}
 	if last := (fragmentRun{start, len(loads)}); merge == mergeTiers {
 		plan.packTiers(loads, last)
+		plan.dropUnorderable(manifest, loads)
 	} else {
 		plan.pack(loads, last)
 	}
@@ -130,6 +131,29 @@ func (p *compactionPlan) packTiers(loads []load, run fragmentRun) {
 		}
 		run.start = tier.end
 	}
+}
+
+// dropUnorderable gives up the groups behind which the rows cannot keep their order, or only at a cost out of
+// proportion: each of those fragments needs a new id, and so has to be indexed again.
+func (p *compactionPlan) dropUnorderable(manifest *lance.Manifest, loads []load) {
+	foreign := foreignIndexes(manifest)
+	var worth, cost uint64
+	first, next := len(p.groups), len(p.groups)-1
+	for i := len(loads) - 1; next >= 0 && !isIndexed(foreign, manifest.Fragments[i].ID); i-- {
+		if i < p.groups[next].end {
+			worth += loads[i].size()
+		} else if isIndexed(manifest.Indexes, manifest.Fragments[i].ID) {
+			cost += load{rows: loads[i].rows}.size()
+		}
+		if i > p.groups[next].start {
+			continue
+		}
+		if cost <= compactedBytes+tierFactor*worth {
+			first = next
+		}
+		next--
+	}
+	p.groups = append([]fragmentRun(nil), p.groups[first:]...)
 }
 
 // structsDiffer reports whether only one of two fragments has some struct column, in a format without null structs.

@@ -48,6 +48,9 @@ func TestCompactionChoosesItsGroups(t *testing.T) {
 		"or is closed":         {rows: each{500, 5, large}, merge: mergeTiers, want: runs{{0, 2}}},
 		"or has rows to shed":  {rows: each{500, 10, 5}, deleted: each{0, 5}, merge: mergeTiers, want: runs{{1, 2}}},
 		"it takes in the rest": {rows: each{500, 5, 5, 400, 5}, merge: mergeTiers, want: runs{{0, 4}}},
+		"it keeps the order": {
+			rows: each{5, 5, 5, 5, 5, large}, indexed: []uint32{2}, merge: mergeTiers, want: runs{{3, 5}}, skipped: 1,
+		},
 	} {
 		indexes := []lance.Index{{Fragments: roaring.BitmapOf(c.indexed...)}}
 		manifest := &lance.Manifest{Schema: &lance.Schema{}, Indexes: indexes}

@@ -77,11 +77,7 @@ func (m *merge) match(ctx context.Context, account *budget.Account, table *scan.
 	}
 	stable := table.Manifest.WriterFlags.Has(lance.FlagStableRowIDs)
 	if p.on.IsPosition() && (p.on[0] == wire.RowAddress || !stable) {
-		found, err := p.matchAddresses(ctx, m.read)
-		if err != nil {
-			return nil, err
-		}
-		return m.dataset.followMatches(ctx, found, m.read, table)
+		return m.dataset.matchMoved(ctx, &p.stagedRows, m.read, table)
 	}
 	if m.indexes[p] == nil {
 		index, err := m.index(ctx, account, table, p)

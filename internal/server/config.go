@@ -43,6 +43,7 @@ type Config struct {
 	CacheDir                string
 	CacheSize, MemoryLimit  int64
 	UploadTTL, StallTimeout time.Duration
+	UpkeepEvery             time.Duration
 	Pprof                   bool
 
 	// NewOpener supplies buckets, so that only programs that want them link the cloud SDKs.

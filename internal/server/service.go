@@ -14,6 +14,7 @@ import (
 	"github.com/lance-flight/lance-flight/internal/external"
 	"github.com/lance-flight/lance-flight/internal/links"
 	"github.com/lance-flight/lance-flight/internal/query"
+	"github.com/lance-flight/lance-flight/internal/upkeep"
 )
 
 // core is what the two ports share.
@@ -67,6 +68,10 @@ func (s *Server) openService(ctx context.Context) (core, error) {
 		return core{}, err
 	}
 	s.runInBackground(catalog.RunSweeper)
+	keeper := upkeep.New(catalog, s.metrics)
+	if config.UpkeepEvery > 0 {
+		s.runInBackground(func(ctx context.Context) { keeper.Run(ctx, config.UpkeepEvery) })
+	}
 	service := actions.New(actions.Config{Catalog: catalog, Minter: minter, Cached: cache != nil, Limits: map[string]int64{
 		"memory_limit_bytes":    config.MemoryLimit,
 		"max_sort_bytes":        query.WorkingBytes(memory),

@@ -35,7 +35,7 @@ class Upkeep:
         return self._act(action, **body, request=request or uuid.uuid4().hex)
 
     def describe(self, version: int | None = None) -> Result:
-        """The `version`, `rows`, `fragments`, `columns`, `primary_key`, `index_details` and more."""
+        """The `version`, `rows`, `fragments`, `columns`, `primary_key`, `index_details`, `needs_upkeep` and more."""
         return self._act("describe", **self._at(version))
 
     def list_versions(self, limit: int | None = None) -> list[Result]:

@@ -190,6 +190,11 @@ public final class Dataset {
     return (Boolean) description().get("stable_row_ids");
   }
 
+  /** Whether the server's upkeep has fragments to compact or rows to index in this version. */
+  public boolean needsUpkeep() {
+    return Boolean.TRUE.equals(description().get("needs_upkeep"));
+  }
+
   public List<Index> getIndexes() {
     return Json.list(description().get("index_details"), Map.class).stream()
         .map(Index::of)

@@ -2,6 +2,7 @@ package io.lanceflight;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
@@ -99,6 +100,7 @@ class KeysTest {
     assertEquals(List.of("id"), first.primaryKey());
     assertTrue(first.hasStableRowIds());
     assertEquals(List.of(), first.getIndexes());
+    assertFalse(first.needsUpkeep());
     assertEquals(Optional.empty(), first.changedRows());
 
     CommitParams noted = CommitParams.builder().withMessage("relabel").build();
