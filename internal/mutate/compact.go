@@ -39,7 +39,11 @@ func (d *Dataset) compact(ctx context.Context, request wire.CompactRequest, merg
 	c.indexer = newIndexer(d, true)
 	c.rewriter = rewriter{destination: d.Destination(files, account), done: map[fingerprint][]lance.Fragment{}}
 	action := commit.Action{Named: request.Named, Note: request.Note, Body: request, Result: &c.result}
-	made, err := d.Log.Apply(ctx, files, action, d.pastAppends(c.plan))
+	plan := d.pastAppends(c.plan)
+	if merge == mergeTiers {
+		plan = d.pastOtherRows(plan)
+	}
+	made, err := d.Log.Apply(ctx, files, action, plan)
 	c.indexer.tidy(ctx, made, err)
 	if err != nil {
 		return nil, err

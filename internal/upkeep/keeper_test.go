@@ -285,6 +285,32 @@ func TestASlowWriterIsNotStarved(t *testing.T) {
 	})
 }
 
+func TestUpkeepPassesChangesToOtherFragmentsAndRedoesItsOwn(t *testing.T) {
+	for _, c := range []struct {
+		deleted string
+		files   int
+	}{{"id = 99", 1}, {"id = 2", 2}} {
+		inBubble(t, func(t *testing.T, store *blobstore.Store, writer *server) {
+			writer.append("d", 8)
+			s := newServer(t, store)
+			var once sync.Once
+			s.around(func(_ context.Context, call storetest.Call, do func() error) error {
+				if endsAFile(call) {
+					once.Do(func() {
+						writer.append("d", 100)
+						request := wire.DeleteRequest{Selector: wire.Selector{Filter: &c.deleted}}
+						Must(writer.open("d").Delete(t.Context(), request))(t)
+					})
+				}
+				return do()
+			})
+			Must(s.open("d").CatchUp(t.Context(), wire.Note{}))(t)
+			require.Equal(t, c.files, s.count(endsAFile))
+			require.EqualValues(t, 108-c.files, writer.latest("d").Rows())
+		})
+	}
+}
+
 func TestVersionsGoAfterTwoWeeksWithoutAnotherCommit(t *testing.T) {
 	inBubble(t, func(t *testing.T, store *blobstore.Store, writer *server) {
 		writer.append("d", 3)
