@@ -22,7 +22,11 @@ func (s *Service) Datasets(ctx context.Context, c auth.Caller, r wire.DatasetsRe
 
 // Table opens a version of a dataset, for a caller that makes several reads of it.
 func (s *Service) Table(ctx context.Context, c auth.Caller, at wire.At) (*scan.Table, error) {
-	return s.catalog.Table(ctx, c, at)
+	table, err := s.catalog.Table(ctx, c, at)
+	if err != nil {
+		return nil, err
+	}
+	return table, table.AwaitPlanningMemory(ctx)
 }
 
 // Stream is a running read.

@@ -38,7 +38,9 @@ type call struct {
 
 	traffic *traffic
 	stall   stallWatch
-	request budget.Request
+	request *budget.Request
+	// planBytes is what a download keeps of its request's memory once its schema has left.
+	planBytes int64
 }
 
 type callKey struct{}
@@ -93,9 +95,10 @@ func (c *call) serve(handler func() error) (err error) {
 	}
 	c.server.metrics.running.Inc()
 	defer c.server.metrics.running.Dec()
+	c.ctx, c.request = c.server.config.Requests.Open(c.ctx)
+	defer c.request.Close()
 	c.watchForStall()
 	defer c.stall.stop()
-	defer c.request.Close()
 	defer c.awaitDelivery()
 	return handler()
 }

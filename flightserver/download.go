@@ -12,6 +12,8 @@ import (
 	"github.com/lance-flight/lance-flight/actions"
 )
 
+const heavyRequestBytes = 4 << 20
+
 // sendBatches answers a DoGet with the stream, and closes it.
 func (c *call) sendBatches(stream actions.Stream) error {
 	defer stream.Close()
@@ -19,6 +21,13 @@ func (c *call) sendBatches(stream actions.Stream) error {
 
 	d := download{call: c, schema: stream.Schema(), schemaPending: true}
 	d.hasDictionaries = holdsDictionary(d.schema.Fields())
+	if c.request.Held() > heavyRequestBytes { // It has paid for the schema too.
+		if err := d.sendSchema(); err != nil {
+			return err
+		}
+		c.awaitDelivery()
+	}
+	c.request.Keep(c.planBytes)
 	if err := d.flushUnderPressure(); err != nil {
 		return err
 	}

@@ -5,7 +5,6 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow/flight"
 	flightpb "github.com/apache/arrow-go/v18/arrow/flight/gen/flight"
-	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/lance-flight/lance-flight/actions"
 	"github.com/lance-flight/lance-flight/internal/budget"
@@ -45,7 +44,7 @@ func (f *flightService) DoGet(request *flight.Ticket, stream flight.FlightServic
 	if err != nil {
 		return err
 	}
-	c.request.Keep(plan.MemorySize())
+	c.planBytes = plan.MemorySize()
 	return c.sendBatches(batches)
 }
 
@@ -122,18 +121,8 @@ func (f *flightService) DoAction(action *flight.Action, stream flight.FlightServ
 	defer answer.Close()
 	defer c.awaitDelivery()
 	c.request.Close()
-	return c.sendResult(answer.Parts())
-}
-
-// sendResult sends a flight.Result whose body is the parts, without copying them.
-func (c *call) sendResult(parts [][]byte) error {
 	const fieldResultBody = 1
-	var size uint64
-	for _, part := range parts {
-		size += uint64(len(part))
-	}
-	frame := protowire.AppendVarint(protowire.AppendTag(nil, fieldResultBody, protowire.BytesType), size)
-	return c.send(append([][]byte{frame}, parts...), nil)
+	return c.send(appendField(nil, fieldResultBody, answer.Parts()), nil)
 }
 
 // datasetOf finds an action's dataset for the log. It is not worth a second pass over a large body.

@@ -148,8 +148,7 @@ func (c *call) RecvMsg(target any) error {
 		return err
 	}
 	defer m.close()
-	c.request.Close() // A handshake may send several.
-	encoded, err := c.server.config.Requests.Receive(c.ctx, &c.request, m.remaining(), m.readAll)
+	encoded, err := c.request.Receive(c.ctx, m.remaining(), m.readAll)
 	if err != nil {
 		return err
 	}

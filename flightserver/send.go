@@ -8,7 +8,9 @@ import (
 	"google.golang.org/grpc/encoding"
 	protocodec "google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/mem"
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/lance-flight/lance-flight/wire"
 )
@@ -96,11 +98,54 @@ func (c *call) send(parts [][]byte, batch arrow.RecordBatch) error {
 
 // SendMsg sends a protobuf message under the same watch as a batch.
 func (c *call) SendMsg(message any) error {
-	encoded, err := proto.Marshal(message.(proto.Message))
+	parts, err := encodeInParts(message.(proto.Message))
 	if err != nil {
 		return err
 	}
-	return c.send([][]byte{encoded}, nil)
+	return c.send(parts, nil)
+}
+
+// encodeInParts does not copy the bytes of a large message, such as the tickets of a FlightInfo.
+func encodeInParts(message proto.Message) (parts [][]byte, err error) {
+	rest := message
+	if proto.Size(message) > pieceBytes {
+		small := message.ProtoReflect().New()
+		rest = small.Interface()
+		for field, value := range message.ProtoReflect().Range {
+			var nested []protoreflect.Value
+			switch {
+			case field.Kind() == protoreflect.BytesKind && !field.IsList():
+				parts = appendField(parts, field.Number(), [][]byte{value.Bytes()})
+			case field.Kind() != protoreflect.MessageKind || field.IsMap():
+				small.Set(field, value)
+			case field.IsList():
+				for i := range value.List().Len() {
+					nested = append(nested, value.List().Get(i))
+				}
+			default:
+				nested = append(nested, value)
+			}
+			for _, inner := range nested {
+				content, err := encodeInParts(inner.Message().Interface())
+				if err != nil {
+					return nil, err
+				}
+				parts = appendField(parts, field.Number(), content)
+			}
+		}
+	}
+	encoded, err := proto.Marshal(rest)
+	return append(parts, encoded), err
+}
+
+// appendField adds a protobuf field whose bytes are the content, end to end.
+func appendField(parts [][]byte, number protowire.Number, content [][]byte) [][]byte {
+	var size uint64
+	for _, part := range content {
+		size += uint64(len(part))
+	}
+	frame := protowire.AppendVarint(protowire.AppendTag(nil, number, protowire.BytesType), size)
+	return append(append(parts, frame), content...)
 }
 
 // awaitDelivery keeps a call, and so its budget and its stall watch, alive

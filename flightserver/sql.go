@@ -192,6 +192,6 @@ func (s *sqlService) doGet(c *call, command *anypb.Any) error {
 	if err != nil {
 		return err
 	}
-	c.request.Keep(result.query.MemorySize())
+	c.planBytes = result.query.MemorySize()
 	return c.sendBatches(batches)
 }

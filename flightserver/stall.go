@@ -74,6 +74,9 @@ func (c *call) lookForStall() {
 	if budget := c.server.config.Budget; (unsent > 0 || receiving == insideMessage) && budget.Used() > budget.Limit()/4*3 {
 		allowed = looksWhenMemoryIsShort
 	}
+	if receiving == insideMessage && c.request.Held() > 0 { // Other large requests may be waiting for this one.
+		allowed = looksWhenMemoryIsShort
+	}
 	if w.quietLooks < allowed {
 		w.timer.Reset(c.lookInterval())
 		return

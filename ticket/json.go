@@ -1,9 +1,11 @@
 package ticket
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"math/rand/v2"
+	"strconv"
 
 	"github.com/lance-flight/lance-flight/wire"
 )
@@ -104,13 +106,16 @@ func Encode(p *Plan) ([]byte, error) {
 		return json.Marshal(wire.DiffRequest{Op: wire.OpDiff, At: p.At, From: &p.Diff.From, On: p.Diff.On})
 	}
 	r := wire.ReadRequest{
-		Op: wire.OpScan, At: p.At, Selector: p.Rows.selector(), Part: p.Rows.Part,
+		Op: wire.OpScan, At: p.At, Part: p.Rows.Part,
 		Offset: p.Window.Offset, Limit: p.Window.Limit, WithRowID: p.WithRowID, WithRowAddress: p.WithRowAddress,
-		Column: p.Payloads.Column, Ranges: p.Payloads.Ranges, ChunkBytes: setting(p.Payloads.ChunkBytes),
+		Column: p.Payloads.Column, ChunkBytes: setting(p.Payloads.ChunkBytes),
 		Blobs: p.Blobs, ExpiresInSeconds: p.URLSeconds, Portable: p.Portable,
 		BatchBytes: setting(p.BatchBytes), MaxEndpoints: setting(p.MaxEndpoints), Tuning: p.Tuning,
 	}
 	r.Nearest = (*wire.Nearest)(p.Rows.Nearest)
+	if p.Rows.Filter != nil {
+		r.Filter = &p.Rows.Filter.Text
+	}
 	if r.Column != "" {
 		r.Op = wire.OpReadBlobs
 	}
@@ -126,19 +131,47 @@ func Encode(p *Plan) ([]byte, error) {
 	for i, column := range p.Columns {
 		r.Columns[i] = column.Name
 	}
-	return json.Marshal(r)
+	head, err := json.Marshal(r)
+	if err != nil || p.Rows.List == nil {
+		return head, err
+	}
+	return withLists(head, p.Rows, p.Payloads.Ranges), nil
 }
 
-func (r Rows) selector() wire.Selector {
-	switch {
-	case r.By == ByIndex:
-		return wire.Selector{Indices: r.List}
-	case r.By == ByID:
-		return wire.Selector{IDs: r.List}
-	case r.Filter != nil:
-		return wire.Selector{Filter: &r.Filter.Text}
+// withLists adds the listed rows and their ranges to a ticket, in one buffer of just their size. encoding/json would
+// take three times that, for what can be a hundred megabytes.
+func withLists(head []byte, rows Rows, ranges [][2]uint64) []byte {
+	key := map[Numbering]string{ByIndex: "indices", ByID: "ids", ByAddress: "addresses"}[rows.By]
+	size := len(head) + len(`,"addresses":[],"ranges":[]`)
+	for _, number := range rows.List {
+		size += digits(number) + len(",")
 	}
-	return wire.Selector{Addresses: r.List}
+	for _, part := range ranges {
+		size += digits(part[0]) + digits(part[1]) + len("[,],")
+	}
+	out := append(make([]byte, 0, size), bytes.TrimSuffix(head, []byte("}"))...)
+	out = appendList(append(out, `,"`+key+`":`...), rows.List, appendNumber)
+	if ranges != nil {
+		out = appendList(append(out, `,"ranges":`...), ranges, func(out []byte, part [2]uint64) []byte {
+			return appendList(out, part[:], appendNumber)
+		})
+	}
+	return append(out, '}')
+}
+
+func digits(number uint64) int { return len(appendNumber(make([]byte, 0, 20), number)) }
+
+func appendNumber(out []byte, number uint64) []byte { return strconv.AppendUint(out, number, 10) }
+
+func appendList[T any](out []byte, entries []T, appendEntry func([]byte, T) []byte) []byte {
+	out = append(out, '[')
+	for i, entry := range entries {
+		if i > 0 {
+			out = append(out, ',')
+		}
+		out = appendEntry(out, entry)
+	}
+	return append(out, ']')
 }
 
 func setting(value int64) *uint64 {

@@ -123,10 +123,13 @@ func decodeSlice(in *tokens, target reflect.Value) error {
 		limit = MaxUploadsPerCommit
 	}
 	expected := 0
-	if kind := target.Type().Elem().Kind(); kind == reflect.Uint64 || kind == reflect.Float64 {
-		expected = min(in.flatLength(), limit)
+	switch target.Type().Elem().Kind() {
+	case reflect.Uint64, reflect.Float64:
+		expected = in.flatLength()
+	case reflect.Array:
+		expected = in.listsLeft()
 	}
-	target.Set(reflect.MakeSlice(target.Type(), 0, expected))
+	target.Set(reflect.MakeSlice(target.Type(), 0, min(expected, limit)))
 	return in.list(func(i int) error {
 		if i >= limit {
 			return Errorf(TooLarge, "a list may have at most %d entries", limit)
@@ -149,7 +152,8 @@ func decodeSlice(in *tokens, target reflect.Value) error {
 func decodeArray(in *tokens, target reflect.Value) error {
 	count := 0
 	err := in.list(func(i int) error {
-		if count++; count > target.Len() {
+		count++
+		if count > target.Len() {
 			return fmt.Errorf("expected a list of %d, found a longer one", target.Len())
 		}
 		return decodeValue(in, target.Index(i))

@@ -41,6 +41,8 @@ const (
 	MaxConcurrentCalls = 2048
 	// MaxConcurrentPuts bounds how many of those calls are puts.
 	MaxConcurrentPuts = 256
+	// MaxWaitingRequests bounds the requests of over 256 KiB that wait for memory.
+	MaxWaitingRequests = 256
 	// MaxNameBytes bounds the name of a dataset or an upload.
 	MaxNameBytes = 768
 	// MaxKeyColumns bounds the columns of a key.

@@ -86,6 +86,9 @@ func (t *tokens) flatLength() int {
 	return bytes.Count(list, []byte(",")) + 1
 }
 
+// listsLeft returns how many lists at most are still to come.
+func (t *tokens) listsLeft() int { return bytes.Count(t.data[t.at:], []byte("[")) }
+
 func (t *tokens) sequence(opener, closer byte, what string, entry func(i int) error) error {
 	if !t.accept(opener) {
 		return t.expected(what)

@@ -2,9 +2,14 @@ package budget
 
 import (
 	"context"
+	"sync"
+	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/lance-flight/lance-flight/internal/fair"
+	"github.com/lance-flight/lance-flight/wire"
 )
 
 // SmallRequestBytes is the most that is received before it is weighed. The network's buffers hold as much anyway.
@@ -21,13 +26,16 @@ const (
 )
 
 // Requests bounds the memory of the requests themselves: their bytes, and the lists, filters and plans made from them.
-// A call pays here once, before it holds anything of the payloads' budget, so neither can stall the other.
-// The nil Requests admits everything.
-type Requests struct{ budget *Budget }
+// A call pays here before it holds anything of the payloads' budget, so neither can stall the other.
+type Requests struct {
+	budget *Budget
+	// unread has a place for each large request that waits, since the network buffers the start of it.
+	unread *fair.Semaphore
+}
 
 // NewRequests returns a bound of limit bytes.
 func NewRequests(limit int64, registerer prometheus.Registerer) *Requests {
-	r := &Requests{budget: New(limit, nil)}
+	r := &Requests{budget: New(limit, nil), unread: fair.NewSemaphore(wire.MaxWaitingRequests)}
 	promauto.With(registerer).NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "lance_flight_request_bytes", Help: "Memory that is set aside for requests and their plans.",
 	}, func() float64 { return float64(r.Used()) })
@@ -37,39 +45,70 @@ func NewRequests(limit int64, registerer prometheus.Registerer) *Requests {
 // Used is what all requests hold.
 func (r *Requests) Used() int64 { return r.budget.Used() }
 
-// Request is what one request holds. Its owner closes it, also after an error.
+// Request is what one call holds. It is safe for concurrent use, and the nil Request is never kept waiting.
 type Request struct {
-	account *Account
-	held    int64
+	requests *Requests
+	account  *Account
+	growing  sync.Mutex
+	held     atomic.Int64
 }
 
-// Receive admits a request of up to size bytes, which read fetches. A large one waits unread, with the weight of the
+type requestKey struct{}
+
+// Open returns the request of a call, and a context by which Expect finds it. The caller closes the request.
+func (r *Requests) Open(ctx context.Context) (context.Context, *Request) {
+	if r == nil {
+		return ctx, nil
+	}
+	request := &Request{requests: r, account: r.budget.NewAccount(ctx)}
+	return context.WithValue(ctx, requestKey{}, request), request
+}
+
+// Receive admits a body of up to size bytes, which read fetches. A large one waits unread, with the weight of the
 // worst that it could hold.
-func (r *Requests) Receive(ctx context.Context, into *Request, size int64, read func() ([]byte, error)) ([]byte, error) {
-	if size > SmallRequestBytes {
-		if err := r.admit(ctx, into, weight(0, size)); err != nil {
+func (r *Request) Receive(ctx context.Context, size int64, read func() ([]byte, error)) ([]byte, error) {
+	if size > SmallRequestBytes && r != nil {
+		if err := r.awaitUnread(ctx, size); err != nil {
 			return nil, err
 		}
 	}
 	body, err := read()
-	if err != nil {
-		return nil, err
+	if err != nil || len(body) <= unweighedBytes {
+		return body, err
 	}
-	if size <= SmallRequestBytes && len(body) > unweighedBytes {
-		return body, r.admit(ctx, into, weigh(body))
-	}
-	into.Keep(weigh(body))
-	return body, nil
+	needed := weigh(body)
+	r.Keep(needed)
+	return body, r.grow(ctx, needed)
 }
 
-// admit takes at most half, which with the reserve lets one of the heaviest in at a time, beside what streams keep.
-func (r *Requests) admit(ctx context.Context, into *Request, weight int64) error {
+func (r *Request) awaitUnread(ctx context.Context, size int64) error {
+	if !r.requests.unread.TryAcquire(ctx) {
+		return wire.Errorf(wire.Busy, "%d large requests wait for memory already; try again shortly", wire.MaxWaitingRequests)
+	}
+	defer r.requests.unread.Release(ctx)
+	return r.grow(ctx, weight(0, size))
+}
+
+// Expect waits until the request of ctx's call, if it has one, holds n bytes. It is for a plan that will be much
+// larger than the request that asks for it.
+func Expect(ctx context.Context, n int64) error {
+	request, _ := ctx.Value(requestKey{}).(*Request)
+	return request.grow(ctx, n)
+}
+
+// grow stops at half, which with the reserve lets one of the heaviest in at a time, beside what streams keep.
+func (r *Request) grow(ctx context.Context, to int64) error {
 	if r == nil {
 		return nil
 	}
-	into.account = r.budget.NewAccount(ctx)
-	into.held = min(weight, r.budget.Limit()/2)
-	return into.account.Acquire(ctx, into.held)
+	r.growing.Lock()
+	defer r.growing.Unlock()
+	more := max(min(to, r.requests.budget.Limit()/2)-r.Held(), 0)
+	if err := r.account.Acquire(ctx, more); err != nil {
+		return err
+	}
+	r.held.Add(more)
+	return nil
 }
 
 func weigh(body []byte) int64 {
@@ -86,18 +125,21 @@ func weight(numbers, text int64) int64 {
 	return min(numberGrowth*numbers+textGrowth*text, maxGrownBytes) + copyGrowth*(numbers+text)
 }
 
+// Held is what the request holds.
+func (r *Request) Held() int64 {
+	if r == nil {
+		return 0
+	}
+	return r.held.Load()
+}
+
 // Keep gives back all but n bytes, once the request is known to need no more.
 func (r *Request) Keep(n int64) {
-	if n < r.held {
-		r.account.Release(r.held - n)
-		r.held = n
+	if spare := r.Held() - n; spare > 0 {
+		r.held.Add(-spare)
+		r.account.Release(spare)
 	}
 }
 
 // Close gives back everything.
-func (r *Request) Close() {
-	if r.account != nil {
-		r.account.Close()
-	}
-	*r = Request{}
-}
+func (r *Request) Close() { r.Keep(0) }

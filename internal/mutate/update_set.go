@@ -48,6 +48,13 @@ func bindAssignments(table *scan.Table, set map[string]string) (*assignments, er
 		table: table, scope: &sql.Scope{Schema: table.FilterSchema(), Now: time.Now()},
 		inputs: []ticket.Column{ticket.Input([]string{address.Name})}, values: []assignment{{field: address}},
 	}
+	size := 0
+	for _, text := range set {
+		size += len(text)
+	}
+	if size > wire.MaxFilterBytes {
+		return nil, wire.Errorf(wire.TooLarge, `"set" has %d bytes of SQL; the limit is %d`, size, wire.MaxFilterBytes)
+	}
 	fields := []arrow.Field{address}
 	for _, name := range slices.Sorted(maps.Keys(set)) {
 		value, err := a.bind(name, set[name])

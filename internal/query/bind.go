@@ -304,7 +304,8 @@ func (q *Query) Schema() *arrow.Schema { return q.schema }
 
 // MemorySize estimates what the statement holds while it runs, beside its rows.
 func (q *Query) MemorySize() int64 {
-	size := sql.MemorySize(q.statement.SQL)
+	const outputBytes = 1 << 10
+	size := sql.MemorySize(q.statement.SQL) + outputBytes*int64(len(q.outputs))
 	for _, argument := range q.statement.Arguments {
 		size += 2 * int64(len(argument))
 	}

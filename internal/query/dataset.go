@@ -28,7 +28,7 @@ func (e *Engine) openDataset(ctx context.Context, caller auth.Caller, at wire.At
 	if err != nil {
 		return nil, err
 	}
-	return &datasetTable{version, e.minter}, nil
+	return &datasetTable{version, e.minter}, version.AwaitPlanningMemory(ctx)
 }
 
 func (t *datasetTable) read(ctx context.Context, plan *ticket.Plan, account *budget.Account, emit emitBatch) error {

@@ -1,12 +1,14 @@
 package scan
 
 import (
+	"context"
 	"maps"
 	"slices"
 	"strconv"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/lance-flight/lance-flight/internal/budget"
 	"github.com/lance-flight/lance-flight/internal/lance"
 	"github.com/lance-flight/lance-flight/ticket"
 	"github.com/lance-flight/lance-flight/wire"
@@ -139,4 +141,20 @@ func (t *Table) wantedColumns(plan *ticket.Plan) []ticket.Column {
 		wanted = append(wanted, address)
 	}
 	return wanted
+}
+
+type planningBytesKey struct{}
+
+// AwaitPlanningMemory has the call's request pay for projecting all the table's columns and sending their schema. For
+// a table of ordinary width that costs nothing.
+func (t *Table) AwaitPlanningMemory(ctx context.Context) error {
+	const fieldBytes, textCopies, negligible = 2 << 10, 4, 256 << 10
+	size, _ := t.Derived(planningBytesKey{}, func() (any, error) {
+		size := textCopies * int64(len(t.Manifest.Schema.Marshal()))
+		for range t.Manifest.Schema.Walk() {
+			size += fieldBytes
+		}
+		return size, nil
+	})
+	return budget.Expect(ctx, size.(int64)-negligible)
 }

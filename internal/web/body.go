@@ -17,7 +17,7 @@ const readPiece = 256 << 10
 var errBodyTooLarge = wire.Errorf(wire.TooLarge, "a request body may hold at most %d bytes", wire.MaxRequestBytes)
 
 // readBody returns the body of a POST, once there is memory for it.
-func (h *handler) readBody(x *exchange) ([]byte, error) {
+func (x *exchange) readBody() ([]byte, error) {
 	r := x.request
 	// A page elsewhere cannot send this type without asking first.
 	if kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); kind != jsonType {
@@ -32,13 +32,13 @@ func (h *handler) readBody(x *exchange) ([]byte, error) {
 	}
 	if buffer.Len() <= budget.SmallRequestBytes {
 		received := func() ([]byte, error) { return buffer.Bytes(), nil }
-		return h.Requests.Receive(r.Context(), &x.memory, int64(buffer.Len()), received)
+		return x.memory.Receive(r.Context(), int64(buffer.Len()), received)
 	}
 	size := r.ContentLength
 	if size < 0 {
 		size = wire.MaxRequestBytes
 	}
-	return h.Requests.Receive(r.Context(), &x.memory, size, func() ([]byte, error) {
+	return x.memory.Receive(r.Context(), size, func() ([]byte, error) {
 		buffer.Grow(int(max(r.ContentLength-budget.SmallRequestBytes, 0)) + bytes.MinRead)
 		err := readUpTo(x, &buffer, wire.MaxRequestBytes+1)
 		if buffer.Len() > wire.MaxRequestBytes {

@@ -37,7 +37,7 @@ type exchange struct {
 	caller  auth.Caller
 	dataset string
 	action  string
-	memory  budget.Request
+	memory  *budget.Request
 
 	status int // 0 until the header is written
 	sent   int64

@@ -108,7 +108,6 @@ var unknownRoute = route{name: "unknown", audience: visitors}
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	x := newExchange(w, r, h.StallTimeout)
-	defer x.memory.Close()
 	route := h.match(x)
 	err := x.guarded(func() error { return h.dispatch(x, route) })
 	cutShort := err != nil && x.status != 0
@@ -161,6 +160,10 @@ func (h *handler) dispatch(x *exchange, route route) (err error) {
 		}
 	}
 	if !route.touchesStore() {
+		ctx, memory := h.Requests.Open(x.request.Context())
+		defer memory.Close()
+		x.request = x.request.WithContext(ctx)
+		x.memory = memory
 		return route.serve(x)
 	}
 	return h.serveInShare(x, route)
@@ -202,7 +205,7 @@ func answerOtherMethod(x *exchange, allowed string) error {
 }
 
 func (h *handler) serveAction(x *exchange) error {
-	body, err := h.readBody(x)
+	body, err := x.readBody()
 	if err != nil {
 		return err
 	}

@@ -40,7 +40,7 @@ type rowFormat interface {
 }
 
 func (h *handler) serveRead(x *exchange) error {
-	plan, err := h.readTicket(x)
+	plan, err := x.readTicket()
 	if err != nil {
 		return err
 	}
@@ -63,8 +63,8 @@ func (h *handler) serveRead(x *exchange) error {
 	return sendRows(x, stream, contentType, rowNumbers)
 }
 
-func (h *handler) readTicket(x *exchange) (*ticket.Plan, error) {
-	body, err := h.readBody(x)
+func (x *exchange) readTicket() (*ticket.Plan, error) {
+	body, err := x.readBody()
 	if err != nil {
 		return nil, err
 	}

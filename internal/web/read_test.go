@@ -135,8 +135,8 @@ func TestAClientThatStopsReadingIsDropped(t *testing.T) {
 
 func TestAClientThatStopsSendingIsDropped(t *testing.T) {
 	ended := make(chan error, 1)
-	dial(t, serving(t, Config{StallTimeout: 50 * time.Millisecond}, func(h *handler, x *exchange) error {
-		_, err := h.readBody(x)
+	dial(t, serving(t, Config{StallTimeout: 50 * time.Millisecond}, func(_ *handler, x *exchange) error {
+		_, err := x.readBody()
 		ended <- err
 		return err
 	}), "Content-Length: 9\r\n\r\n{")
@@ -146,11 +146,12 @@ func TestAClientThatStopsSendingIsDropped(t *testing.T) {
 func TestLargeBodiesArriveWholeAndReturnTheirShare(t *testing.T) {
 	const smallBodyBytes = budget.SmallRequestBytes
 	server := serving(t, Config{Requests: budget.NewRequests(1<<20, nil)}, func(h *handler, x *exchange) error {
-		body, err := h.readBody(x)
+		_, x.memory = h.Requests.Open(t.Context())
+		defer x.memory.Close()
+		body, err := x.readBody()
 		if err != nil {
 			return err
 		}
-		defer x.memory.Close()
 		return x.sendJSON(http.StatusOK, len(body))
 	})
 	for _, size := range []int{0, smallBodyBytes, smallBodyBytes + 1, 3 * smallBodyBytes} {
