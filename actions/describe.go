@@ -136,7 +136,7 @@ func (s *Service) ServerInfo() *wire.ServerInfo {
 		"max_query_vectors": wire.MaxQueryVectors, "max_neighbors": wire.MaxNeighbors,
 		"max_url_rows": wire.MaxURLRows, "max_regexp_bytes": wire.MaxRegexpBytes, "max_groups": wire.MaxGroups,
 		"max_computed_text_bytes": wire.MaxComputedTextBytes, "max_list_entries": wire.MaxListEntries,
-		"max_filter_terms": wire.MaxFilterTerms,
+		"max_filter_terms": wire.MaxFilterTerms, "max_waiting_requests": wire.MaxWaitingRequests,
 	}}
 	maps.Copy(info.Limits, s.limits)
 	if s.minter != nil {
