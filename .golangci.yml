@@ -8,37 +8,37 @@ linters:
     depguard:
       rules:
         lance:
-          files: ["**/{wire,cache,parallel,set,location,mediatype,half,budget}/**", "!$test"]
+          files: ["**/{wire,cache,parallel,set,location,mediatype,half,fair,budget}/**", "!$test"]
           deny: [{ pkg: github.com/lance-flight/lance-flight/internal/lance }]
         sql:
-          files: ["**/{wire,cache,parallel,set,location,mediatype,half,budget,lance}/**", "!$test"]
+          files: ["**/{wire,cache,parallel,set,location,mediatype,half,fair,budget,lance}/**", "!$test"]
           deny: [{ pkg: github.com/lance-flight/lance-flight/internal/sql }]
         vector:
-          files: ["**/{wire,cache,parallel,set,location,mediatype,half,budget,lance,sql}/**", "!$test"]
+          files: ["**/{wire,cache,parallel,set,location,mediatype,half,fair,budget,lance,sql}/**", "!$test"]
           deny: [{ pkg: github.com/lance-flight/lance-flight/internal/vector }]
         auth:
-          files: ["**/{wire,cache,parallel,set,location,mediatype,half,budget,lance,sql,vector}/**", "!$test"]
+          files: ["**/{wire,cache,parallel,set,location,mediatype,half,fair,budget,lance,sql,vector}/**", "!$test"]
           deny: [{ pkg: github.com/lance-flight/lance-flight/internal/auth }]
         ipcguard:
-          files: ["**/{wire,cache,parallel,set,location,mediatype,half,budget,lance,sql,vector,auth}/**", "!$test"]
+          files: ["**/{wire,cache,parallel,set,location,mediatype,half,fair,budget,lance,sql,vector,auth}/**", "!$test"]
           deny: [{ pkg: github.com/lance-flight/lance-flight/internal/ipcguard }]
         blobstore:
-          files: ["**/{wire,cache,parallel,set,location,mediatype,half,budget,lance,sql,vector,auth,ipcguard}/**", "!$test"]
+          files: ["**/{wire,cache,parallel,set,location,mediatype,half,fair,budget,lance,sql,vector,auth,ipcguard}/**", "!$test"]
           deny: [{ pkg: github.com/lance-flight/lance-flight/blobstore }]
         external:
-          files: ["**/{wire,cache,parallel,set,location,mediatype,half,budget,lance,sql,vector,auth,ipcguard,blobstore}/**", "!$test"]
+          files: ["**/{wire,cache,parallel,set,location,mediatype,half,fair,budget,lance,sql,vector,auth,ipcguard,blobstore}/**", "!$test"]
           deny: [{ pkg: github.com/lance-flight/lance-flight/internal/external }]
         folder:
-          files: ["**/{wire,cache,parallel,set,location,mediatype,half,budget,lance,sql,vector,auth,ipcguard,blobstore,external}/**", "!$test"]
+          files: ["**/{wire,cache,parallel,set,location,mediatype,half,fair,budget,lance,sql,vector,auth,ipcguard,blobstore,external}/**", "!$test"]
           deny: [{ pkg: github.com/lance-flight/lance-flight/internal/folder }]
         history:
-          files: ["**/{wire,cache,parallel,set,location,mediatype,half,budget,lance,sql,vector,auth,ipcguard,blobstore,external,folder}/**", "!$test"]
+          files: ["**/{wire,cache,parallel,set,location,mediatype,half,fair,budget,lance,sql,vector,auth,ipcguard,blobstore,external,folder}/**", "!$test"]
           deny: [{ pkg: github.com/lance-flight/lance-flight/internal/history }]
         draft:
-          files: ["**/{wire,cache,parallel,set,location,mediatype,half,budget,lance,sql,vector,auth,ipcguard,blobstore,external,folder,history}/**", "!$test"]
+          files: ["**/{wire,cache,parallel,set,location,mediatype,half,fair,budget,lance,sql,vector,auth,ipcguard,blobstore,external,folder,history}/**", "!$test"]
           deny: [{ pkg: github.com/lance-flight/lance-flight/internal/draft }]
         ticket:
-          files: ["**/{wire,cache,parallel,set,location,mediatype,half,budget,lance,sql,vector,auth,ipcguard,blobstore,external,folder,history,draft}/**", "!$test"]
+          files: ["**/{wire,cache,parallel,set,location,mediatype,half,fair,budget,lance,sql,vector,auth,ipcguard,blobstore,external,folder,history,draft}/**", "!$test"]
           deny: [{ pkg: github.com/lance-flight/lance-flight/ticket }]
         index:
           files: ["$all", "!**/{index,scan,ingest,commit,mutate,gc,verify,diff,dataset,upkeep,links,query,actions,flightserver,web,server,cmd,committest}/**", "!$test"]
