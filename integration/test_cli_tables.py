@@ -310,3 +310,11 @@ def test_memory_does_not_follow_the_length_of_a_manifest(cli, name, tmp_path):
         write_manifest(tmp_path / "m.csv", range(rows))
         peaks.append(peak_of(cli, "put", f"{name}-{rows}", "m.csv", "--no-blobs", "--on", "n", "--jobs", 1))
     assert peaks[1] - peaks[0] < 100 * 300_000
+
+
+def test_a_cell_that_lists_files_names_its_type(cli, name, tmp_path, stored):
+    write_files(tmp_path, {"a.png": b"a", "b.png": b"b"})
+    pd.DataFrame({"views": ['["a.png", "b.png"]']}).to_csv(tmp_path / "m.csv.xz", index=False)
+    assert "--types COLUMN=text[]" in cli.refusal("put", name, "m.csv.xz")
+    cli.run("put", name, "m.csv.xz", "--types", "views=text[]")
+    assert stored()["views"].to_pylist() == [[b"a", b"b"]]

@@ -52,7 +52,7 @@ func (f *loadFlags) bind(command *cobra.Command) {
 	flags.BoolVar(&f.Put.AllowExternalBlobOutsideBases, "allow-external-blob-outside-bases", false,
 		"with --bases, store other references as absolute ones")
 	flags.StringSliceVar(&f.types, "types", nil,
-		"`COLUMN=TYPE` for a text manifest, as in zip=text,emb=float32[512] (default the dataset's, or guessed)")
+		"`COLUMN=TYPE` for a table, as in zip=text,emb=float32[512] (default the dataset's, or guessed)")
 	flags.StringVar(&f.Table.Encoding, "encoding", "",
 		"`NAME` of the encoding of text without a byte order mark, as in windows-1252 (default UTF-8)")
 	flags.Var((*character)(&f.Table.Delimiter), "delimiter", "what parts the cells of a CSV file (default detected)")

@@ -95,7 +95,7 @@ func judge(files *locator, values arrow.Array) (v verdict) {
 		default:
 			if _, _, err := files.find(text); err == nil {
 				v.found++
-			} else if mediatype.OfName(text) != "" {
+			} else if mediatype.OfName(strings.TrimSuffix(text, `"]`)) != "" {
 				v.named++
 			}
 		}

@@ -201,6 +201,9 @@ func (p *Plan) listedContent(files *locator, text string) (content, error) {
 		return files.within[text], nil
 	}
 	path, info, err := files.find(text)
+	if err != nil && strings.HasPrefix(text, `["`) {
+		return content{}, fmt.Errorf("%s is not a file; if it lists files, pass --types COLUMN=text[]", text)
+	}
 	if err != nil {
 		return content{}, err
 	}

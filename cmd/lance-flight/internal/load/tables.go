@@ -37,6 +37,9 @@ func (m *manifest) filesOf(ctx context.Context, sources []string) ([]tabular.Fil
 	// A dataset that was made without the column goes on without it.
 	p, several := m.plan, len(set.Distinct(slices.Collect(maps.Values(splits)))) > 1
 	wanted := !p.Adds(splitColumn) || (p.target == nil && (several || len(loose) < len(sources)))
+	if several && !wanted && !p.options.Merging {
+		p.note("%q has no column %q, so it will not tell these splits apart", p.dataset.Name(), splitColumn)
+	}
 	for i, file := range files {
 		if split, found := splits[file.Path]; found && wanted && !p.options.Merging {
 			files[i].Constants = append(file.Constants, tabular.Constant{Name: splitColumn, Text: &split})

@@ -2,7 +2,6 @@ package shard
 
 import (
 	"bufio"
-	"compress/bzip2"
 	"context"
 	"errors"
 	"fmt"
@@ -12,47 +11,23 @@ import (
 	"strings"
 
 	"github.com/klauspost/compress/gzip"
-	"github.com/klauspost/compress/zstd"
-	"github.com/pierrec/lz4/v4"
-	"github.com/ulikunitz/xz"
-	"github.com/ulikunitz/xz/lzma"
+
+	"github.com/lance-flight/lance-flight/cmd/lance-flight/internal/compression"
 )
 
-var tarName = regexp.MustCompile(`(?i)\.(tar(\.(gz|bz2|xz|lzma|zst|zstd|lz4))?|tgz|tbz2?|txz|tzst)$`)
+var tarName = regexp.MustCompile(`(?i)\.(tar|tgz|tbz2?|txz|tzst)$`)
 
 // IsTar reports whether a file is named as a tar is, compressed or not.
-func IsTar(name string) bool { return tarName.MatchString(name) }
+func IsTar(name string) bool { return tarName.MatchString(compression.PlainName(name)) }
 
-type decoder func(io.Reader) (io.Reader, error)
-
-// decoders holds each compression by its first bytes. Each but LZMA reads streams that were joined, too.
-var decoders = map[string]decoder{
-	"\x1f\x8b":         func(r io.Reader) (io.Reader, error) { return gzip.NewReader(r) },
-	"BZh":              func(r io.Reader) (io.Reader, error) { return bzip2.NewReader(r), nil },
-	"\xfd7zXZ\x00":     func(r io.Reader) (io.Reader, error) { return xz.NewReader(r) },
-	"\x5d\x00\x00":     func(r io.Reader) (io.Reader, error) { return lzma.NewReader(r) },
-	"\x04\x22\x4d\x18": func(r io.Reader) (io.Reader, error) { return lz4.NewReader(r), nil },
-	"\x28\xb5\x2f\xfd": decodeZstd,
-	"\x50\x2a\x4d\x18": decodeZstd, // the skippable frame that pzstd starts with
-}
-
-// decodeZstd starts no goroutine, so its decoder need not be closed.
-func decodeZstd(r io.Reader) (io.Reader, error) {
-	return zstd.NewReader(r, zstd.WithDecoderConcurrency(1))
-}
-
-func decoderOf(file *os.File) decoder {
+func decoderOf(file *os.File) compression.Decoder {
 	const tarMagicOffset = 257
 	block := make([]byte, blockBytes)
 	_, _ = file.ReadAt(block, 0)
-	head := string(block)
-	for magic, decode := range decoders {
-		// A plain tar starts with a member's name, which may be anything.
-		if strings.HasPrefix(head, magic) && !strings.HasPrefix(head[tarMagicOffset:], "ustar") {
-			return decode
-		}
+	if strings.HasPrefix(string(block[tarMagicOffset:]), "ustar") {
+		return nil // A plain tar starts with a member's name, which may be anything.
 	}
-	return nil
+	return compression.DecoderOf(block)
 }
 
 // IsCompressed reports whether a tar must be expanded before it is read.

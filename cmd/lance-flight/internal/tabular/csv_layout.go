@@ -61,17 +61,21 @@ func chooseLayout(scanner csvScanner, known []string) layout {
 	return slices.MaxFunc(layouts, func(a, b layout) int { return slices.Compare(a.rank(), b.rank()) })
 }
 
-// delimiterFor picks the delimiter that cuts the most records into that many cells. Of equals it takes the last, as a
-// sentence may have a comma in it but hardly a bar.
+// delimiterFor picks a bar or a tab that every record has, since a sentence may have a comma in it but hardly one of
+// those. Otherwise it picks the delimiter that cuts the most records into that many cells.
 func delimiterFor(scanner csvScanner, cells int) byte {
 	if scanner.delimiter != 0 {
 		return scanner.delimiter
 	}
-	best, most := delimiters[0], 1
-	for _, scanner.delimiter = range []byte(",;\t|") {
+	best, most := delimiters[0], 0
+	for _, scanner.delimiter = range []byte(delimiters) {
+		l := sampleLayout(scanner, nil)
+		if cells > 1 && l.suitsTranscripts() && l.votes == len(l.records) {
+			return l.delimiter
+		}
 		others := func(r record) bool { return len(r.cells) != cells }
-		if votes := len(slices.DeleteFunc(sampleLayout(scanner, nil).records, others)); votes >= most {
-			best, most = scanner.delimiter, votes
+		if votes := len(slices.DeleteFunc(l.records, others)); votes > most {
+			best, most = l.delimiter, votes
 		}
 	}
 	return best
@@ -168,9 +172,10 @@ func (l layout) isData(i int) bool {
 	return !l.hasKnownName(r) && (alike || spoken) && (!l.headsValues(i) || (spoken && l.delimiter == '|'))
 }
 
-// mayBeData reports whether nothing but its place says that a record is a header, where files often have none.
+// mayBeData reports whether nothing but its place says that a record is a header, and that is too little.
 func (l layout) mayBeData(i int) bool {
-	return l.suitsTranscripts() && !l.hasKnownName(l.records[i]) && !l.headsValues(i)
+	suspect := l.suitsTranscripts() || slices.ContainsFunc(l.records[i].cells, prose.MatchString)
+	return suspect && !l.hasKnownName(l.records[i]) && !l.headsValues(i)
 }
 
 func (l layout) suitsTranscripts() bool {

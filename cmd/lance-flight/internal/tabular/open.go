@@ -3,12 +3,13 @@ package tabular
 import (
 	"bufio"
 	"cmp"
-	"compress/gzip"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+
+	"github.com/lance-flight/lance-flight/cmd/lance-flight/internal/compression"
 )
 
 // headBytes is how much of a file tells its format.
@@ -28,15 +29,16 @@ func (s *Shard) open(ctx context.Context) error {
 		return err
 	}
 	content, inPlace := bufio.NewReader(file), s.Path != "-" && info.Mode().IsRegular()
-	if head, _ := content.Peek(2); begins(head, "\x1f\x8b") {
-		expanded, err := gzip.NewReader(content)
+	head, _ := content.Peek(headBytes)
+	if decode := compression.DecoderOf(head); decode != nil {
+		expanded, err := decode(content)
 		if err != nil {
-			return fmt.Errorf("gzip: %w", err)
+			return damaged(err)
 		}
-		content = bufio.NewReader(expanded)
+		content = bufio.NewReader(expansion{expanded})
 		inPlace = false
 	}
-	head, err := content.Peek(headBytes)
+	head, err = content.Peek(headBytes)
 	switch format := cmp.Or(s.table.options.Format, FormatOf(s.Path)); {
 	case err != nil && !errors.Is(err, io.EOF):
 		return err
@@ -57,6 +59,21 @@ func (s *Shard) open(ctx context.Context) error {
 		return err
 	}
 	return s.openParquet(copied)
+}
+
+// expansion says what the faults of a decoder mean.
+type expansion struct{ io.Reader }
+
+func (e expansion) Read(p []byte) (int, error) {
+	n, err := e.Reader.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		err = damaged(err)
+	}
+	return n, err
+}
+
+func damaged(err error) error {
+	return fmt.Errorf("it was cut short or is damaged (%w); fetch it again", err)
 }
 
 func openFile(path string) (*os.File, error) {

@@ -16,6 +16,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	"github.com/lance-flight/lance-flight/cmd/lance-flight/internal/compression"
 	"github.com/lance-flight/lance-flight/cmd/lance-flight/internal/spool"
 )
 
@@ -38,7 +39,7 @@ const (
 
 // FormatOf returns the format that a file's name stands for, or "".
 func FormatOf(name string) Format {
-	switch filepath.Ext(strings.TrimSuffix(strings.ToLower(name), ".gz")) {
+	switch filepath.Ext(strings.ToLower(compression.PlainName(name))) {
 	case ".csv", ".tsv", ".tab":
 		return CSV
 	case ".jsonl", ".ndjson", ".json":

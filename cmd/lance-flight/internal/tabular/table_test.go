@@ -20,6 +20,7 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 	"github.com/apache/arrow-go/v18/parquet/schema"
+	"github.com/klauspost/compress/zstd"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/charmap"
@@ -94,6 +95,8 @@ func zipped(t *testing.T, text string) string {
 
 func TestFilesAsPeopleSaveThemLoadLikeCleanOnes(t *testing.T) {
 	swap := func(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(clean) }
+	squeezer, err := zstd.NewWriter(nil)
+	require.NoError(t, err)
 	semicolons := "path;code;score;caption\na.jpg;007;0,5;Café, au lait\nb.jpg;012;1.234,25;\nc.jpg;100;-2;5\" disk\n"
 	for name, content := range map[string]string{
 		"clean":             clean,
@@ -121,6 +124,7 @@ func TestFilesAsPeopleSaveThemLoadLikeCleanOnes(t *testing.T) {
 		"UTF-16":            encode(t, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), clean),
 		"UTF-32":            encode(t, utf32.UTF32(utf32.LittleEndian, utf32.UseBOM), clean),
 		"gzip":              zipped(t, clean),
+		"zstd":              string(squeezer.EncodeAll([]byte(clean), nil)),
 		"JSON array":        cleanRows,
 		"JSON Lines":        "\ufeff" + strings.NewReplacer("[", "", "]", "", "},", "}\r\n\r\n", "null", "NaN").Replace(cleanRows),
 	} {
@@ -222,6 +226,7 @@ func TestWhatCannotBeReadNamesItsLineAndCause(t *testing.T) {
 		"word,kind\ncat,noun\nword,kind\n":                             "line 3 repeats the header",
 		"p\x00a\x00t\x00h\x00\n\x00":                                   "--encoding",
 		"\xff\xfep\x00\n\x00\x00\xd8a\x00":                             "line 2 is not valid",
+		zipped(t, clean)[:70]:                                          "cut short",
 		"PK\x03\x04":                                                   "save it as CSV",
 		"PAR1\x15broken PAR1":                                          "not a readable Parquet file",
 		"{\"a\":1}\n\n{\"a\":2,}\n":                                    "line 3: not valid JSON",
@@ -414,7 +419,11 @@ func TestAFileWithoutAHeaderKeepsItsFirstRow(t *testing.T) {
 	}
 	doubtful := requireRows(t, `[{"a":"b","yes":"no"}]`, "a|yes\nb|no\n", Options{})
 	require.Contains(t, doubtful.Notes[0], "--column-names")
-	_, err := read(t, "id,text\n1,x\n", named)
+	doubtful = requireRows(t, `[{"a":"b","Yes.":"no"}]`, "a,Yes.\nb,no\n", Options{})
+	require.Contains(t, doubtful.Notes[0], "--column-names")
+	_, err := read(t, "a|Yes, so|yes\nb|No, not|no\n", named)
+	require.ErrorContains(t, err, "gives 2 columns and this row has 3")
+	_, err = read(t, "id,text\n1,x\n", named)
 	require.ErrorContains(t, err, "is a header")
 	named.HeaderLine = 1
 	requireRows(t, `[{"id":1,"text":"x"}]`, "a,b\n1,x\n", named)
