@@ -107,12 +107,10 @@ def _readers(count: int, connect: Callable[[], Read], rows: int) -> Iterator[Cal
 
 def second(rounds: Rounds, arena: Arena, title: str, readers: int, batches: int) -> Work:
     name, rows = stored_blobs(arena, SIZE)
-    with (
-        _caching(arena.root) as server,
-        _readers(readers, partial(_through_server, server.location, name), rows) as served,
-        _readers(readers, partial(_through_pylance, arena.root, name), rows) as library,
-    ):
+    with _caching(arena.root) as server, contextlib.ExitStack() as running:
         server.client.action("warm", name, op="read_blobs", column="blob")
+        served = running.enter_context(_readers(readers, partial(_through_server, server.location, name), rows))
+        library = running.enter_context(_readers(readers, partial(_through_pylance, arena.root, name), rows))
         contenders = [
             Contender(OURS, partial(served, batches, False), partial(served, 1, True), server.process.pid),
             Contender("pylance", partial(library, batches, False), partial(library, 1, True)),
