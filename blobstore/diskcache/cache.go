@@ -20,7 +20,7 @@ import (
 )
 
 // MinSize is the least that a cache can work with.
-const MinSize = 1 << 20
+const MinSize = 64 << 10
 
 // firstAuditWithin bounds how long a slow store can hold up the start.
 const firstAuditWithin = 5 * time.Second

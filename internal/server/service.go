@@ -91,7 +91,7 @@ func (s *Server) openCache(ctx context.Context, root *blobstore.Store) (*diskcac
 	case s.config.CacheDir == "":
 		return nil, nil
 	case size != 0 && size < diskcache.MinSize:
-		return nil, fmt.Errorf("--cache-size is %d bytes; give at least 1MiB, with a unit, as in 200GiB", size)
+		return nil, fmt.Errorf("--cache-size is %d bytes; give at least 64KiB, with a unit, as in 200GiB", size)
 	}
 	cache, err := diskcache.Open(ctx, diskcache.Config{
 		Dir: s.config.CacheDir, Size: s.config.CacheSize, Memory: s.config.MemoryLimit / 8,
