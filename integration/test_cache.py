@@ -292,6 +292,19 @@ def test_an_external_object_is_cached_under_its_etag_until_its_dataset_goes(serv
     assert kept(shared, contents) == []
 
 
+def test_a_local_root_caches_its_external_bucket_and_an_erase_forgets_that(serve, s3, proxy, cache, reads, tmp_path):
+    blobs = distinct("local root", 6)
+    for row, blob in enumerate(blobs):
+        s3.put(f"external/local-root/{row}", blob)
+    server = serve("--cache-dir", cache, "--allow-external", s3.url("external", via=proxy.address), env=s3.env())
+    uris = [s3.uri(f"external/local-root/{row}") for row in range(len(blobs))]
+    server.client.put("local", blob_table(uris), allow_external_blob_outside_bases=True)
+    assert [reads(epoch, server, "local", blobs) for _ in range(2)] == [len(blobs), 0]
+    assert len(proxy.requests) == len(blobs)
+    Cli(server.location, tmp_path).run("erase", "local", "--where", "id = 0", "--yes")
+    assert kept(cache, blobs[:1]) == []
+
+
 def test_two_servers_on_one_folder_and_then_another_root(replica, serve, s3, cache, name):
     first, second = replica(), replica()
     blobs = put(first, name, distinct(name))

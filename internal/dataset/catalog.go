@@ -11,7 +11,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/lance-flight/lance-flight/blobstore"
-	"github.com/lance-flight/lance-flight/blobstore/diskcache"
 	"github.com/lance-flight/lance-flight/commit"
 	"github.com/lance-flight/lance-flight/internal/auth"
 	"github.com/lance-flight/lance-flight/internal/budget"
@@ -133,16 +132,6 @@ func (d *Dataset) finishingDrop(ctx context.Context, err error) error {
 		return cmp.Or(d.catalog.collector.AwaitDrop(ctx, d.Log), err)
 	}
 	return err
-}
-
-// Compact goes past the disk cache, as it reads files that are about to be replaced.
-func (d *Dataset) Compact(ctx context.Context, request wire.CompactRequest) (*wire.CompactResult, error) {
-	return d.Dataset.Compact(diskcache.Bypass(ctx), request)
-}
-
-// CreateIndex goes past the disk cache, as it reads a whole column once.
-func (d *Dataset) CreateIndex(ctx context.Context, request wire.CreateIndexRequest) (*wire.IndexResult, error) {
-	return d.Dataset.CreateIndex(diskcache.Bypass(ctx), request)
 }
 
 // Cleanup removes old versions and the files that nothing uses.

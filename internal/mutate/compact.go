@@ -3,6 +3,7 @@ package mutate
 import (
 	"context"
 
+	"github.com/lance-flight/lance-flight/blobstore/diskcache"
 	"github.com/lance-flight/lance-flight/commit"
 	"github.com/lance-flight/lance-flight/internal/history"
 	"github.com/lance-flight/lance-flight/internal/lance"
@@ -31,6 +32,7 @@ func (d *Dataset) CatchUp(ctx context.Context, note wire.Note) (*wire.CompactRes
 }
 
 func (d *Dataset) compact(ctx context.Context, request wire.CompactRequest, merge merging) (*wire.CompactResult, error) {
+	ctx = diskcache.Bypass(ctx) // What it reads is about to be replaced.
 	account := d.Engine.Budget.NewAccount(ctx)
 	defer account.Close()
 	files := d.Begin()

@@ -8,6 +8,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/google/uuid"
 
+	"github.com/lance-flight/lance-flight/blobstore/diskcache"
 	"github.com/lance-flight/lance-flight/commit"
 	"github.com/lance-flight/lance-flight/internal/history"
 	"github.com/lance-flight/lance-flight/internal/index"
@@ -19,6 +20,7 @@ import (
 
 // CreateIndex builds an index. One that exists is extended to the rows that it does not cover.
 func (d *Dataset) CreateIndex(ctx context.Context, request wire.CreateIndexRequest) (*wire.IndexResult, error) {
+	ctx = diskcache.Bypass(ctx) // It reads a whole column, once.
 	if request.Column == "" {
 		return nil, wire.Errorf(wire.BadRequest, `"column" is required`)
 	}
