@@ -198,6 +198,7 @@ def test_a_partitioned_folder_gives_its_columns(cli, name, tmp_path, stored):
     pq.write_to_dataset(table, tmp_path / "set", partition_cols=["label", "year"])
     litter = ["_SUCCESS", "._SUCCESS.crc", "label=cat/year=1/.0.parquet.crc", "_temporary/0/part.parquet", "_metadata"]
     write_files(tmp_path / "set", dict.fromkeys(litter, b"x"))
+    assert "--format parquet" in cli.run("put", name, "set", "--dry-run").stderr
     assert [cli.json("put", name, "set", "--format", "parquet")["added"] for _ in range(2)] == [5, 0]
     assert stored().sort_by("n").to_pydict() == table.to_pydict()
 

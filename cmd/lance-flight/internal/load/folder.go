@@ -15,6 +15,7 @@ import (
 
 	"github.com/lance-flight/lance-flight/client"
 	"github.com/lance-flight/lance-flight/cmd/lance-flight/internal/shard"
+	"github.com/lance-flight/lance-flight/cmd/lance-flight/internal/tabular"
 	"github.com/lance-flight/lance-flight/internal/mediatype"
 	"github.com/lance-flight/lance-flight/wire"
 )
@@ -47,11 +48,14 @@ func (p *Plan) readFolders(ctx context.Context, sources []string) error {
 
 // suggestFormats names the files that are stored as they are, though they may be meant to be read.
 func (p *Plan) suggestFormats(w *walk) {
-	var tar, readable string
+	var tar, table, readable string
 	for files := range w.batches() { // addFiles reports a batch that cannot be read.
 		for _, file := range files {
 			if tar == "" && shard.IsTar(file.path) {
 				tar = file.path
+			}
+			if table == "" && tabular.FormatOf(file.path) == tabular.Parquet && !isMetadata(file) {
+				table = file.path
 			}
 			if readable == "" && (isMetadata(file) || isZip(file.path)) {
 				readable = file.path
@@ -60,6 +64,9 @@ func (p *Plan) suggestFormats(w *walk) {
 	}
 	if tar != "" {
 		p.note("%s is stored whole; to load the samples of local tars, pass --format webdataset", tar)
+	}
+	if table != "" {
+		p.note("%s is stored whole; to load the rows of local tables, pass --format parquet", table)
 	}
 	if readable != "" {
 		p.note("%s is stored as a row like any file; to read local ZIPs, and to give files the columns of their "+
