@@ -3,6 +3,7 @@ package budget
 import (
 	"context"
 	"errors"
+	"runtime/debug"
 	"time"
 
 	"github.com/lance-flight/lance-flight/internal/fair"
@@ -31,6 +32,15 @@ func (b *Budget) NewAccount(ctx context.Context) *Account {
 
 // Acquire waits until the account may hold n more bytes.
 func (a *Account) Acquire(ctx context.Context, n int64) error {
+	err := a.await(ctx, n)
+	if err == nil && n > max(a.budget.limit/2, 1<<maxClassShift) {
+		// What the last holder of this much has left is garbage, and the collector would find it only afterwards.
+		debug.FreeOSMemory()
+	}
+	return err
+}
+
+func (a *Account) await(ctx context.Context, n int64) error {
 	if n <= 0 {
 		return nil
 	}

@@ -21,6 +21,9 @@ const (
 	maxFetchBytes = 16 << 20
 )
 
+// spanBytes is what it takes to order, find and decode one span, which for scattered rows is more than their values.
+const spanBytes = 128
+
 func countLeaves(field *lance.Field) (leaves int64) {
 	for _, child := range field.Children {
 		leaves += countLeaves(child)
@@ -60,12 +63,13 @@ func (r *slabReader) fit(ctx context.Context) (rows, bytes, overhead int64, err 
 		}
 		rows += n
 		bytes += n * size
+		overhead += spanBytes
 		if n < span.Rows() {
 			break
 		}
 	}
 	perLeaf := min(int64(len(perRow)), rows)*arrayBytes + int64(len(r.opened))*pageTableBytes
-	return rows, bytes, r.leaves*perLeaf + min(r.leaves*2*chunkBytes, r.fetchBytes()), nil
+	return rows, bytes, overhead + r.leaves*perLeaf + min(r.leaves*2*chunkBytes, r.fetchBytes()), nil
 }
 
 // measure estimates, from page tables alone, the decoded size of a row in each fragment that the next slab may reach.

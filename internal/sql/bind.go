@@ -31,6 +31,19 @@ func (b *binder) failf(at position, format string, args ...any) *node {
 	return nullNode(at, arrow.Null)
 }
 
+// count notes that some more terms are about to be bound.
+func (b *binder) count(at position, terms int) {
+	b.scope.terms += terms
+	if b.scope.terms > wire.MaxFilterTerms && b.err == nil {
+		b.fail(errTooManyTerms(at))
+	}
+}
+
+func errTooManyTerms(at position) error {
+	return wire.Errorf(wire.TooLarge, "at position %d: SQL may have %d names, values and operators, "+
+		"apart from those in IN lists and in chains of AND or OR", at, wire.MaxFilterTerms)
+}
+
 // condition binds an expression that must be true, false or null. Where direct is set, only AND, OR, NOT and IS TRUE
 // lie above it, which is where Lance gives literals the type of the column that they are compared with.
 func (b *binder) condition(e Expr, direct bool) *node {
@@ -43,11 +56,7 @@ func (b *binder) condition(e Expr, direct bool) *node {
 }
 
 func (b *binder) test(e Expr, direct bool) *node {
-	b.scope.terms++
-	if b.scope.terms > wire.MaxFilterTerms && b.err == nil {
-		b.fail(wire.Errorf(wire.TooLarge, "at position %d: SQL may have %d names, values and operators, "+
-			"apart from those in lists and in chains of AND or OR", e.at(), wire.MaxFilterTerms))
-	}
+	b.count(e.at(), 1)
 	if b.err != nil {
 		return nullNode(e.at(), arrow.Null)
 	}

@@ -41,6 +41,11 @@ func (b *binder) listCall(e *callExpr) *node {
 	case e.name == "array_has_any":
 		return b.listHasAny(at, list, wanted.items)
 	}
+	const termsPerItem = 8 // Each becomes a lookup of its own.
+	b.count(at, termsPerItem*len(wanted.items))
+	if b.err != nil {
+		return nullNode(at, boolType)
+	}
 	return b.shared(list, func(list *node) *node {
 		terms := make([]*node, len(wanted.items))
 		for i := range terms {

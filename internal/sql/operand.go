@@ -182,7 +182,11 @@ func (p *parser) call() Expr {
 		}
 		p.fail(at.errorf("unknown function %s%s", quote(name), wire.Hint(name, functionNames())))
 	}
-	return p.callOf(at, name, p.expressions(")")...)
+	arguments := p.expressions(")")
+	if len(arguments) > wire.MaxFilterTerms {
+		p.fail(errTooManyTerms(at))
+	}
+	return p.callOf(at, name, arguments...)
 }
 
 // interval parses INTERVAL '90 minutes' and INTERVAL '90' MINUTE.
