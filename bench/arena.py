@@ -16,6 +16,7 @@ from harness.s3 import S3
 from harness.server import clean_environment
 
 S3_DELAY_SECONDS = 0.025
+STALLED_SHARE, STALL_SECONDS = 1 / 200, 2
 
 
 @dataclass
@@ -37,6 +38,8 @@ class Arena:
     servers: list[Peer]
     """Ours, the wrapper, and the baseline if there is one."""
     ceiling: Peer
+    stalling: Any = None
+    """On S3, the same root with a delay and with stalls."""
 
 
 @contextlib.contextmanager
@@ -74,12 +77,17 @@ def on_disk(folder: Path, baseline: Path | None) -> contextlib.AbstractContextMa
 
 
 @contextlib.contextmanager
+def _proxy(s3: S3, *stalls: float) -> Iterator[str]:
+    arguments = map(str, [S3_DELAY_SECONDS, *stalls])
+    with _python(REPO / "integration/harness/proxy.py", s3.address, *arguments) as (address, _):
+        yield address
+
+
+@contextlib.contextmanager
 def on_s3(folder: Path, baseline: Path | None) -> Iterator[Arena]:
-    with (
-        S3(folder) as s3,
-        _python(REPO / "integration/harness/proxy.py", s3.address, str(S3_DELAY_SECONDS)) as (proxy, _),
-    ):
+    with S3(folder) as s3, _proxy(s3) as proxy, _proxy(s3, STALLED_SHARE, STALL_SECONDS) as stalling:
         root = s3.root("bench", via=proxy)
         root.storage_options = s3.storage_options(via=proxy)
         with _arena(root, s3.root("bench"), baseline) as arena:
+            arena.stalling = s3.root("bench", via=stalling)
             yield arena

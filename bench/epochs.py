@@ -1,4 +1,4 @@
-"""Epochs of random blobs from a bucket, through the disk cache."""
+"""Epochs of random blobs from a bucket: through the disk cache, and past stalls."""
 
 import contextlib
 import itertools
@@ -69,6 +69,25 @@ def first(rounds: Rounds, arena: Arena, title: str) -> Work:
     with _caching(arena.root) as cached, Server(arena.root) as plain:
         contenders = [contender(OURS, cached), contender("no cache", plain)]
         return rounds.run(Work(title, "blobs/s", BATCH, BATCH * SIZE), contenders)
+
+
+def stalls(rounds: Rounds, arena: Arena, title: str) -> Work:
+    """A call is many batches, so that its time is their mean."""
+    batches, batch = 30, 64
+    name, rows = stored_blobs(arena, SIZE)
+
+    def contender(label: str, server: Server) -> Contender:
+        read = _through_server(server.location, name)
+
+        def step(count: int, check: bool) -> None:
+            for _ in range(count):
+                read(random.sample(range(rows), batch), check)
+
+        return Contender(label, partial(step, batches, False), partial(step, 1, True), server.process.pid)
+
+    with Server(arena.stalling) as stalled, Server(arena.root) as calm:
+        contenders = [contender(OURS, stalled), contender("no stalls", calm)]
+        return rounds.run(Work(title, "blobs/s", batches * batch, batches * batch * SIZE), contenders)
 
 
 def _reader(orders: Connection, connect: Callable[[], Read], rows: int) -> None:

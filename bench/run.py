@@ -58,6 +58,7 @@ ON_S3: Plan = {
     "The same in a first epoch, with a disk cache": epochs.first,
     "The same in a second epoch": partial(epochs.second, readers=1, batches=1),
     "A second epoch of 8 readers": partial(epochs.second, readers=8, batches=4),
+    "64 random 16 KiB blobs, when 1 request in 200 stalls for 2 s": epochs.stalls,
     "16 writers appending, S3 + 25 ms": partial(appends, each=1),
     "The same under upload names, S3 + 25 ms": partial(appends, each=1, named=True),
 }
