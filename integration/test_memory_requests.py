@@ -277,13 +277,14 @@ def test_many_fragments_and_pages(limited, root, scale, shape):
     assert set(at_once(5, lambda: count_rows(limited, ticket))) == {2 * fragments}
 
 
-@loads("way", ["blob"], ["binary"])
+@loads("way", ["binary"], ["blob"])
 def test_the_largest_messages(limited, root, scale, way):
     value = pa.array([np.random.default_rng(0).bytes((256 if FULL_SIZE else 16) * MIB)], pa.large_binary())
     table, name = pa.table({"data": value}), f"largest_{way}_{scale}"
     settings = {"blob_columns": ["data"]} if way == "blob" else {}
     stored = at_once(5, lambda: limited.connect().put(name, table, **settings)["rows"])
     ticket = encode({"op": "scan", "dataset": name, "blobs": "bytes", "limit": 1})
+    assert limited.client.scan(name, blobs="bytes", limit=1)["data"][0].as_py() == value[0].as_py()
     assert set(stored + at_once(5 * scale, lambda: count_rows(limited, ticket))) == {1}
     shutil.rmtree(root.uri(name))
 

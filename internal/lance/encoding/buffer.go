@@ -103,6 +103,9 @@ func (b *buffer) grow(size, expected int) {
 	need := length + size
 	capacity := min(max(need, min(expected, 2*need+maxSpareBytes), length+length/2), maxBufferBytes)
 	if b.arena == nil {
+		if capacity > maxReusedBytes {
+			capacity += capacity / 64 // for zipInPlace
+		}
 		b.bytes = append(make([]byte, 0, max(capacity, 2*length)), b.bytes...)
 		return
 	}

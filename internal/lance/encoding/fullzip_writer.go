@@ -87,8 +87,9 @@ func structCells(v *values) cellWriter {
 // fullZip encodes the page one entry at a time.
 func (p *pageWriter) fullZip() []byte {
 	v := p.values
-	cells := newCellWriter(v)
 	repBits, defBits := bits.Len16(p.scheme.maxRep), bits.Len16(p.scheme.maxDef)
+	p.zipInPlace(controlSize(repBits + defBits))
+	cells := newCellWriter(v)
 	if repBits+defBits == 0 && cells.codec.isPlain() && v.itemBits != 1 {
 		p.buffers = [][]byte{v.data.bytes}
 	} else {
@@ -102,9 +103,27 @@ func (p *pageWriter) fullZip() []byte {
 	})
 }
 
+// zipInPlace spares a huge value one more copy. It moves the values up by all that zip puts between them, so that the
+// page can be built over them from the start of their buffer.
+func (p *pageWriter) zipInPlace(controlSize int) {
+	const longestLength = 8
+	data := p.values.data.bytes
+	framing := p.entries.count*controlSize + (p.values.count+1)*longestLength
+	if p.values.kind != variableValues || len(data) <= maxReusedBytes || cap(data)-len(data) < framing {
+		return
+	}
+	moved := data[framing : framing+len(data)]
+	copy(moved, data)
+	p.values.data.bytes = moved
+	p.out = data[:0]
+}
+
 func (p *pageWriter) zip(cells cellWriter, controlSize, defBits int) {
 	v := p.values
-	out := slices.Grow(p.out, v.size()+p.entries.count*controlSize+v.count*cells.lengthBits/8+8)
+	out := p.out
+	if cap(out) <= maxReusedBytes {
+		out = slices.Grow(out, v.size()+p.entries.count*controlSize+v.count*cells.lengthBits/8+8)
+	}
 	var rowOffsets []uint64
 	if cells.lengthBits > 0 || p.entries.rep != nil {
 		rowOffsets = make([]uint64, 0, p.rows+1)
