@@ -105,6 +105,17 @@ func quickOpen(dir *os.File, key string) *os.File {
 	return os.NewFile(uintptr(fd), key)
 }
 
+// quickStat is to os.Root's Stat what quickOpen is to its Open. It fails on any symlink.
+func quickStat(dir *os.File, key string) (fs.FileInfo, error) {
+	fd, err := openat2NoSymlinks(int(dir.Fd()), key, unix.O_PATH, unix.RESOLVE_BENEATH)
+	if err != nil {
+		return nil, err
+	}
+	file := os.NewFile(uintptr(fd), key)
+	defer file.Close()
+	return file.Stat()
+}
+
 // descriptorLimit is how many files the process may have open.
 func descriptorLimit() int {
 	limit := unix.Rlimit{Cur: 1024}

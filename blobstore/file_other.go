@@ -39,6 +39,8 @@ func openNoSymlinks(path string) (*os.File, error) { return openByWalking(path) 
 
 func quickOpen(*os.File, string) *os.File { return nil }
 
+func quickStat(*os.File, string) (fs.FileInfo, error) { return nil, errors.ErrUnsupported }
+
 func descriptorLimit() int { return 1024 }
 
 func isShared(*os.File) bool { return true }

@@ -18,7 +18,7 @@ import (
 type local struct {
 	fileReader
 	root       *os.Root
-	dir        *os.File // the same folder, for quickOpen
+	dir        *os.File // the same folder, for quickOpen and quickStat
 	url        string
 	errEscapes error // os.Root's refusal, which package os does not export
 	durable    durableDirs
@@ -128,8 +128,18 @@ func (l *local) openFile(key string) (*fileSource, error) {
 	return source, l.classify(key, err)
 }
 
+// stat is on the way of every call, which looks for the latest version with three of them.
+func (l *local) stat(key string) (fs.FileInfo, error) {
+	if !l.shared {
+		if stat, err := quickStat(l.dir, key); err == nil || isAbsent(err) {
+			return stat, err
+		}
+	}
+	return l.root.Stat(key)
+}
+
 func (l *local) Stat(_ context.Context, key string) (Info, error) {
-	stat, err := l.root.Stat(key)
+	stat, err := l.stat(key)
 	if err == nil && !stat.Mode().IsRegular() {
 		err = errNotRegular
 	}
@@ -143,7 +153,7 @@ func (l *local) StatDir(dir string) (Info, bool) {
 	if l.shared {
 		return Info{}, false
 	}
-	stat, err := l.root.Stat(dirName(dir))
+	stat, err := l.stat(dirName(dir))
 	if err != nil {
 		return Info{}, false
 	}
