@@ -99,12 +99,8 @@ func equalTexts(f *frame, operands []arrow.Array) (arrow.Array, error) {
 }
 
 func equalBytes[Offset int32 | int64](rows int, left, right arrow.Array) []byte {
-	xs, xOffsets, xMask := bytesOf(left), arrow.GetOffsets[Offset](left.Data(), 1), rowMask(left)
-	ys, yOffsets, yMask := bytesOf(right), arrow.GetOffsets[Offset](right.Data(), 1), rowMask(right)
-	return markRows(rows, func(row int) bool {
-		x, y := row&xMask, row&yMask
-		return string(xs[xOffsets[x]:xOffsets[x+1]]) == string(ys[yOffsets[y]:yOffsets[y+1]])
-	})
+	xs, ys := textBuffers[Offset](left), textBuffers[Offset](right)
+	return markRows(rows, func(row int) bool { return xs.at(row) == ys.at(row) })
 }
 
 // asIntegers gives the integers that booleans or temporal values are stored as.

@@ -4,7 +4,6 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
-	"unsafe"
 
 	"github.com/apache/arrow-go/v18/arrow"
 )
@@ -45,16 +44,18 @@ func (b *binder) like(e *likeExpr) *node {
 	}
 	return b.deriveStrict(e.position, boolType, func(f *frame, operands []arrow.Array) (arrow.Array, error) {
 		var folded []byte
-		return binary(boolType, textsOf, func(text, pattern string) (bool, error) {
+		texts, patterns := textsOf(operands[0]), textsOf(operands[1])
+		return mapRows(f, boolType, operands, func(row int) (bool, error) {
+			text := texts(row)
 			if e.ignoreCase {
 				folded = appendFolded(folded[:0], text)
-				text = unsafe.String(unsafe.SliceData(folded), len(folded))
+				text = asString(folded)
 			}
 			if fixed != nil {
 				return fixed.matches(text), nil
 			}
-			return compile(pattern).matches(text), nil
-		})(f, operands)
+			return compile(patterns(row)).matches(text), nil
+		})
 	}, operand, pattern)
 }
 
@@ -93,6 +94,9 @@ func compileLike(text string, escape rune, ignoreCase bool) likePattern {
 // matches anchors the first and last segments, and takes each one between at its earliest place, so it never backtracks
 // across a %.
 func (p likePattern) matches(text string) bool {
+	if len(p) == 3 && p[0].isEmpty() && p[2].isEmpty() && len(p[1]) == 1 {
+		return strings.Contains(text, p[1][0])
+	}
 	text, ok := p[0].cutPrefix(text)
 	if !ok || len(p) == 1 {
 		return ok && text == ""
@@ -107,6 +111,8 @@ func (p likePattern) matches(text string) bool {
 	}
 	return true
 }
+
+func (s likeSegment) isEmpty() bool { return len(s) == 1 && s[0] == "" }
 
 func (s likeSegment) cutPrefix(text string) (rest string, ok bool) {
 	for i, run := range s {

@@ -96,22 +96,40 @@ func boolsOf(values arrow.Array) func(row int) bool {
 // textsOf reads strings or bytes without copying them.
 func textsOf(values arrow.Array) func(row int) string {
 	mask := rowMask(values)
+	switch id := values.DataType().ID(); {
+	case values.Len() > 0 && arrow.IsBinaryLike(id):
+		texts := textBuffers[int32](values)
+		return func(row int) string { return texts.at(row) }
+	case values.Len() > 0 && arrow.IsLargeBinaryLike(id):
+		texts := textBuffers[int64](values)
+		return func(row int) string { return texts.at(row) }
+	}
 	if strings, ok := values.(interface{ Value(int) string }); ok {
 		return func(row int) string { return strings.Value(row & mask) }
 	}
 	binaries := values.(interface{ Value(int) []byte })
-	return func(row int) string {
-		value := binaries.Value(row & mask)
-		return unsafe.String(unsafe.SliceData(value), len(value))
-	}
+	return func(row int) string { return asString(binaries.Value(row & mask)) }
 }
 
-// bytesOf returns what the offsets of strings or bytes point into.
-func bytesOf(values arrow.Array) []byte {
+func asString(value []byte) string { return unsafe.String(unsafe.SliceData(value), len(value)) }
+
+// offsetTexts is the buffers of an array of strings or bytes that has offsets.
+type offsetTexts[Offset int32 | int64] struct {
+	content string
+	offsets []Offset
+	mask    int
+}
+
+func textBuffers[Offset int32 | int64](values arrow.Array) *offsetTexts[Offset] {
+	texts := &offsetTexts[Offset]{offsets: arrow.GetOffsets[Offset](values.Data(), 1), mask: rowMask(values)}
 	if content := values.Data().Buffers()[2]; content != nil {
-		return content.Bytes()
+		texts.content = asString(content.Bytes())
 	}
-	return nil
+	return texts
+}
+
+func (t *offsetTexts[Offset]) at(row int) string {
+	return t.content[t.offsets[row&t.mask]:t.offsets[row&t.mask+1]]
 }
 
 // decimalsOf reads decimals or integers.

@@ -54,41 +54,62 @@ func (t *Table) Decode(out []byte, starts []uint32, codes []byte) int {
 	out = out[:MaxDecodedLen(len(codes))]
 	starts = starts[:len(codes)+1]
 	base := unsafe.Pointer(unsafe.SliceData(out))
-	// In bounds, because each earlier code took at most its own eight bytes of out.
-	put := func(code byte, start *uint32, at uint32) uint32 {
-		*start = at
-		*(*uint64)(unsafe.Add(base, at)) = t.symbols[code]
-		return at + uint32(t.lengths[code])
-	}
 	length := uint32(0)
 	for i := 0; i < len(codes); i++ {
-		for ; i+8 < len(codes) && !hasEscape(binary.LittleEndian.Uint64(codes[i:])); i += 8 {
-			c, s := (*[8]byte)(codes[i:]), (*[8]uint32)(starts[i:])
-			length = put(c[0], &s[0], length)
-			length = put(c[1], &s[1], length)
-			length = put(c[2], &s[2], length)
-			length = put(c[3], &s[3], length)
-			length = put(c[4], &s[4], length)
-			length = put(c[5], &s[5], length)
-			length = put(c[6], &s[6], length)
-			length = put(c[7], &s[7], length)
+		if i%8 == 0 {
+			i, length = t.decodeEights(base, starts, codes, i, length)
 		}
-		for ; i < len(codes) && codes[i] != escape; i++ {
-			length = put(codes[i], &starts[i], length)
+		starts[i] = length
+		code := codes[i]
+		if code == escape {
+			if i++; i < len(codes) {
+				starts[i] = length
+				out[length] = codes[i]
+				length++
+			}
+			continue
 		}
-		if i < len(codes) {
-			starts[i] = length
-			i++
-		}
-		if i < len(codes) {
-			starts[i] = length
-			out[length] = codes[i]
-			length++
-		}
+		t.put(base, length, code)
+		length += uint32(t.lengths[code])
 	}
 	starts[len(codes)] = length
 	return int(length)
 }
 
+// decodeEights carries Decode on, eight codes at a time, up to eight that hold an escape or the last code. It finds all
+// their places before it writes to any, so that no write waits for the one before.
+func (t *Table) decodeEights(out unsafe.Pointer, starts []uint32, codes []byte, i int, length uint32) (int, uint32) {
+	for ; i+8 < len(codes) && !hasEscape(codes[i:i+8]); i += 8 {
+		c, s := (*[8]byte)(codes[i:i+8]), (*[8]uint32)(starts[i:i+8])
+		at1 := length + uint32(t.lengths[c[0]])
+		at2 := at1 + uint32(t.lengths[c[1]])
+		at3 := at2 + uint32(t.lengths[c[2]])
+		at4 := at3 + uint32(t.lengths[c[3]])
+		at5 := at4 + uint32(t.lengths[c[4]])
+		at6 := at5 + uint32(t.lengths[c[5]])
+		at7 := at6 + uint32(t.lengths[c[6]])
+		end := at7 + uint32(t.lengths[c[7]])
+		s[0], s[1], s[2], s[3], s[4], s[5], s[6], s[7] = length, at1, at2, at3, at4, at5, at6, at7
+		t.put(out, length, c[0])
+		t.put(out, at1, c[1])
+		t.put(out, at2, c[2])
+		t.put(out, at3, c[3])
+		t.put(out, at4, c[4])
+		t.put(out, at5, c[5])
+		t.put(out, at6, c[6])
+		t.put(out, at7, c[7])
+		length = end
+	}
+	return i, length
+}
+
+// put writes all eight bytes of a symbol. That is in bounds, because each earlier code took at most its own eight.
+func (t *Table) put(out unsafe.Pointer, at uint32, code byte) {
+	binary.LittleEndian.PutUint64((*[symbolBytes]byte)(unsafe.Add(out, at))[:], t.symbols[code])
+}
+
 // hasEscape reports whether any of eight codes has all its bits set.
-func hasEscape(codes uint64) bool { return (^codes-0x0101010101010101)&codes&0x8080808080808080 != 0 }
+func hasEscape(codes []byte) bool {
+	word := binary.LittleEndian.Uint64(codes)
+	return (^word-0x0101010101010101)&word&0x8080808080808080 != 0
+}
