@@ -1,4 +1,4 @@
-"""Random blob reads, and scans of ordinary columns."""
+"""Random blob reads, and scans and filters of ordinary columns."""
 
 import random
 from collections import deque
@@ -9,11 +9,10 @@ from typing import Any
 import pyarrow as pa
 from arena import Arena, Peer
 from measure import Contender, Rounds, Work
-from samples import BLOB_SCHEMA, FRAGMENTS, MIB, blob_batches, ordinary_columns, payload
+from samples import BLOB_SCHEMA, FRAGMENTS, MIB, SCANNED_TABLES, blob_batches, payload
 
 # Far past any processor cache.
 DATASET_BYTES = 512 * MIB
-SCANNED_ROWS = 1_000_000
 
 
 def _warm(arena: Arena, name: str) -> None:
@@ -64,13 +63,15 @@ def random_blobs(rounds: Rounds, arena: Arena, title: str, size: int, count: int
     return rounds.run(work, [*map(served, arena.servers), library, *ceiling])
 
 
-def scan(rounds: Rounds, arena: Arena, title: str, columns: list[str]) -> Work:
-    name = "columns"
+def scan(rounds: Rounds, arena: Arena, title: str, name: str, condition: str | None = None) -> Work:
+    """Reads all columns. With a condition, the rate is that of the rows tested, and no transport limits it."""
     if not arena.direct.files(name):
-        arena.direct.write(name, ordinary_columns(SCANNED_ROWS), max_rows_per_file=SCANNED_ROWS // FRAGMENTS)
+        table = SCANNED_TABLES[name]()
+        arena.direct.write(name, table, max_rows_per_file=len(table) // FRAGMENTS)
     _warm(arena, name)
     dataset = arena.root.lance(name)
-    expected = dataset.to_table(columns=columns)
+    expected = dataset.to_table(filter=condition)
+    keys = {"filter": condition} if condition else {}
 
     def contender(label: str, read: Callable[[], Any], **process: int) -> Contender:
         def check() -> None:
@@ -80,8 +81,9 @@ def scan(rounds: Rounds, arena: Arena, title: str, columns: list[str]) -> Work:
 
     def served(peer: Peer) -> Contender:
         client = peer.connect()
-        return contender(peer.name, lambda: client.scan(name, columns=columns), pid=peer.pid)
+        return contender(peer.name, lambda: client.scan(name, **keys), pid=peer.pid)
 
-    library = contender("pylance", lambda: dataset.to_table(columns=columns))
-    work = Work(title, "million rows/s", SCANNED_ROWS / 1e6, expected.nbytes)
-    return rounds.run(work, [*map(served, arena.servers), library])
+    library = contender("pylance", lambda: dataset.to_table(filter=condition))
+    ceiling = [] if condition else [served(arena.ceiling)]
+    work = Work(title, "million rows/s", dataset.count_rows() / 1e6, 0 if condition else expected.nbytes)
+    return rounds.run(work, [*map(served, arena.servers), library, *ceiling])

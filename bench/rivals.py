@@ -12,7 +12,7 @@ from typing import Any
 import lance
 import pyarrow as pa
 from pyarrow import flight
-from samples import MIB, payload
+from samples import MIB, SCANNED_TABLES, payload
 
 
 def sync_tree(folder: str) -> None:
@@ -59,7 +59,7 @@ class Wrapper(flight.FlightServerBase):  # type: ignore[misc]
         if name not in self._datasets:
             self._datasets[name] = lance.dataset(self._uri(name), storage_options=self._storage_options)
         if request["op"] == "scan":
-            return flight.RecordBatchStream(self._datasets[name].scanner(columns=request["columns"]).to_reader())
+            return flight.RecordBatchStream(self._datasets[name].scanner(filter=request.get("filter")).to_reader())
         found = self._datasets[name].read_blobs(request["column"], indices=request["indices"])
         return flight.RecordBatchStream(in_batches(blob_result(*map(list, zip(*found, strict=True)))))
 
@@ -82,12 +82,22 @@ class Ceiling(flight.FlightServerBase):  # type: ignore[misc]
 
     def do_get(self, _: Any, ticket: Any) -> Any:
         request = json.loads(ticket.ticket)
+        if request["op"] == "scan":
+            return flight.RecordBatchStream(_ready_table(request["dataset"]))
         return flight.RecordBatchStream(_ready(int(request["dataset"].rpartition("-")[2]), len(request["indices"])))
 
 
 @functools.lru_cache(1)
 def _ready(size: int, rows: int) -> pa.Table:
     return in_batches(blob_result(list(range(rows)), [payload(row, size) for row in range(rows)]))
+
+
+@functools.lru_cache(1)
+def _ready_table(name: str) -> pa.Table:
+    table = SCANNED_TABLES[name]()
+    batches = table.to_batches(len(table) * MIB // table.nbytes)
+    # A slice's offsets would be computed anew each time that it is sent.
+    return pa.Table.from_batches([pa.concat_batches([batch]) for batch in batches])
 
 
 if __name__ == "__main__":

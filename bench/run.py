@@ -37,8 +37,11 @@ ON_DISK: Plan = {
     "256 random 128 KiB blobs, streamed": partial(random_blobs, size=128 * KIB, count=256, streamed=True),
     "16 random 8 MiB blobs": partial(random_blobs, size=8 * MIB, count=16),
     "16 random 8 MiB blobs, streamed": partial(random_blobs, size=8 * MIB, count=16, streamed=True),
-    "Scan integers, strings and embeddings": partial(scan, columns=["id", "count", "path", "embedding"]),
-    "Scan integers and strings": partial(scan, columns=["id", "count", "path"]),
+    "Scan integers, strings and embeddings": partial(scan, name="columns"),
+    "Scan an integer, a path and a label, 2 million rows": partial(scan, name="labelled"),
+    "Filter them by `label = 'x' AND id % 1000 = 2`": partial(
+        scan, name="labelled", condition="label = 'x' AND id % 1000 = 2"
+    ),
     "Put, commit and sync 16 KiB blobs": partial(put, size=16 * KIB),
     "Put, commit and sync 128 KiB blobs": partial(put, size=128 * KIB),
     "Put, commit and sync 8 MiB blobs": partial(put, size=8 * MIB),

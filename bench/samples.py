@@ -1,7 +1,7 @@
 """The benchmarks' data. Every payload follows from its row number, so that any read can be checked."""
 
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import lance
 import numpy as np
@@ -26,6 +26,10 @@ def blob_batches(rows: int, size: int) -> Iterator[pa.RecordBatch]:
         yield pa.record_batch([pa.array(ids), lance.blob_array([payload(i, size) for i in ids])], schema=BLOB_SCHEMA)
 
 
+def _paths(numbers: list[int]) -> list[str]:
+    return [f"images/{n % 1000:03}/{n:x}.jpg" for n in numbers]
+
+
 def ordinary_columns(rows: int) -> pa.Table:
     generator = np.random.default_rng(0)
     numbers = generator.integers(0, 1 << 20, rows)
@@ -33,7 +37,20 @@ def ordinary_columns(rows: int) -> pa.Table:
         {
             "id": np.arange(rows),
             "count": numbers,
-            "path": [f"images/{n % 1000:03}/{n:x}.jpg" for n in numbers.tolist()],
+            "path": _paths(numbers.tolist()),
             "embedding": pa.FixedSizeListArray.from_arrays(generator.random(rows * 64, np.float32), 64),
         }
     )
+
+
+def labelled_paths(rows: int) -> pa.Table:
+    """A tenth of the rows have the label 'x'."""
+    numbers = np.random.default_rng(0).integers(0, 1 << 20, rows)
+    labels = pa.array(["x", *(f"class-{n}" for n in range(9))])
+    return pa.table({"id": np.arange(rows), "path": _paths(numbers.tolist()), "label": labels.take(numbers % 10)})
+
+
+SCANNED_TABLES: dict[str, Callable[[], pa.Table]] = {
+    "columns": lambda: ordinary_columns(1_000_000),
+    "labelled": lambda: labelled_paths(2_000_000),
+}
