@@ -56,6 +56,7 @@ def connect(
     tls_key: str | os.PathLike[str] | None = None,
     http_url: str | None = None,
     retry_seconds: float = 30,
+    progress: bool = True,
 ) -> Client:
     """Connects to `grpc://HOST:PORT` or `grpc+tls://HOST:PORT`; or, for all but puts, to the server's HTTP address.
 
@@ -66,6 +67,7 @@ def connect(
         tls_cert: With `tls_key`, the PEM files of a client certificate.
         http_url: Where forked processes read from. By default the server says.
         retry_seconds: How long an unavailable server is tried again.
+        progress: Whether long puts and reads show how far they are, in a terminal or a notebook.
     """
     url = url or os.environ.get("LANCE_FLIGHT_SERVER") or "grpc://127.0.0.1:8815"
     scheme, _, address = url.rpartition("://")
@@ -76,6 +78,7 @@ def connect(
         scheme = "grpc+tls"
     ca, cert, key = (os.path.abspath(path) if path else None for path in (tls_ca, tls_cert, tls_key))
     token = token or os.environ.get("LANCE_FLIGHT_TOKEN")
-    connection = Connection(Settings(f"{scheme}://{address}", token, ca, cert, key, retry_seconds), http_url)
+    settings = Settings(f"{scheme}://{address}", token, ca, cert, key, retry_seconds, progress)
+    connection = Connection(settings, http_url)
     connection.transport()
     return Client(connection)

@@ -1,15 +1,17 @@
 """Writing and reading one dataset."""
 
 import secrets
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from typing import Any, Literal
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from . import _reading, _sources, _writing
 from ._blob import RESULT_KEY
 from ._blob_file import BlobFile
 from ._loader import Loader
+from ._progress import Progress
 from ._results import CommitResult, PutResult, Result
 from ._upkeep import Metric, Upkeep
 from ._writing import Uploads
@@ -28,8 +30,25 @@ def _key_columns(key: Key) -> list[str] | None:
     return [key] if isinstance(key, str) else list(key)
 
 
+def _known_rows(data: Any) -> int | None:
+    """The length of a table, a frame, a dict of columns or a list of rows. A stream has none."""
+    if isinstance(data, Mapping):
+        return next((len(column) for column in data.values() if isinstance(column, Sized)), None)
+    is_rows = isinstance(data, Sequence) and isinstance(data[0], Mapping)
+    return len(data) if is_rows or (hasattr(data, "shape") and isinstance(data, Sized)) else None
+
+
+def _floats_would_round(column: pa.ChunkedArray) -> bool:
+    """pandas makes floats of integers that have a null among them."""
+    if column.type not in (pa.int64(), pa.uint64()) or column.null_count == 0:
+        return False
+    return any(abs(bound or 0) > 2**53 for bound in pc.min_max(column).as_py().values())
+
+
 class Dataset(Upkeep):
     """A handle on a dataset, from `Client.dataset`.
+
+    To DuckDB, polars and pyarrow it is the table that `scan` gives, in which a blob is its descriptor.
 
     Rows are selected by at most one of `indices` (positions among live rows), `ids` (`_rowid`), `addresses`
     (`_rowaddr`) and `filter` (SQL). A method's `**options` are the protocol's other keys for that call.
@@ -49,6 +68,18 @@ class Dataset(Upkeep):
     def __bool__(self) -> bool:
         """A handle is true, whatever its dataset holds."""
         return True
+
+    def __arrow_c_schema__(self) -> object:
+        return self.schema.__arrow_c_schema__()
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        stream = self._scan(self._scan_ticket(None, None, {}))
+        return pa.RecordBatchReader.from_batches(next(stream), stream).__arrow_c_stream__(requested_schema)
+
+    def to_pandas(self, columns: Sequence[str] | None = None, filter: str | None = None, **options: Any) -> Any:
+        """As `scan`, into a pandas frame."""
+        table = self.scan(columns, filter, **options)
+        return table.to_pandas(integer_object_nulls=any(map(_floats_would_round, table.columns)))
 
     def count_rows(self, filter: str | None = None) -> int:
         """How many rows there are, or pass a filter."""
@@ -95,6 +126,8 @@ class Dataset(Upkeep):
             delete_missing: See `upsert`.
             options: Such as `external_blob_mode="ingest"`, `bases` and `max_rows_per_file`.
         """
+        if isinstance(data, Dataset):  # As a table it has descriptors, so the copy would lack its blobs.
+            raise TypeError('cannot put a Dataset; to copy one, put its scan_batches(blobs="source")')
         key = _key_columns(on)
         if key in _POSITIONS and read_version is None:
             read_version = self._pinned_version()
@@ -107,7 +140,8 @@ class Dataset(Upkeep):
             name: pa.type_for_alias(kind) if isinstance(kind, str) else kind for name, kind in (types or {}).items()
         }
         tables = _sources.tables_of(data, _sources.Hints(named, kinds, mode))
-        return _writing.put(self._connection, tables, {**options, **command})
+        with Progress(self._connection, f"put {self.name}", lambda: expect_rows or _known_rows(data)) as progress:
+            return _writing.put(progress.connection, tables, {**options, **command})
 
     def stage(self, data: Any, blobs: Sequence[str] | None = None, **options: Any) -> PutResult:
         """As `put`, but the rows stay invisible until the result is given to `commit`.
@@ -172,6 +206,22 @@ class Dataset(Upkeep):
             options["seed"] = secrets.randbits(53)
         return {**options, **at, **chosen, "columns": None if names is None else list(names), "preserve_order": None}
 
+    def _progress(self, ticket: Mapping[str, Any]) -> Progress:
+        def total() -> int | None:
+            given = {key: value for key, value in ticket.items() if value is not None}
+            if given.keys() & {"filter", "nearest", "sample", "offset", "limit"}:
+                return None
+            listed = [len(given[key]) for key in _reading.SELECTORS if key in given]
+            at = {key: given.get(key) for key in ("version", "tag", "snapshot")}
+            return listed[0] if listed else int(self._act("describe", **at).rows)
+
+        return Progress(self._connection, f"read {self.name}", total)
+
+    def _scan(self, ticket: Mapping[str, Any]) -> Iterator[Any]:
+        """Yields the schema, then the batches."""
+        progress = self._progress(ticket)
+        return progress.following(_reading.scan(progress.connection, ticket))
+
     def scan(
         self,
         columns: Sequence[str] | None = None,
@@ -181,7 +231,8 @@ class Dataset(Upkeep):
         **options: Any,
     ) -> pa.Table:
         """Reads rows into a table. Options include the selectors, `limit`, `offset`, `version` and `with_row_id`."""
-        return _reading.scan_table(self._connection, self._scan_ticket(columns, filter, {**options, "blobs": blobs}))
+        schema, *batches = self._scan(self._scan_ticket(columns, filter, {**options, "blobs": blobs}))
+        return pa.Table.from_batches(batches, schema)
 
     def scan_batches(
         self,
@@ -192,7 +243,7 @@ class Dataset(Upkeep):
         **options: Any,
     ) -> Iterator[pa.RecordBatch]:
         """As `scan`, a batch at a time."""
-        stream = _reading.scan(self._connection, self._scan_ticket(columns, filter, {**options, "blobs": blobs}))
+        stream = self._scan(self._scan_ticket(columns, filter, {**options, "blobs": blobs}))
         next(stream)
         return stream
 
@@ -288,7 +339,8 @@ class Dataset(Upkeep):
             "io_buffer_size": io_buffer_size,
             "preserve_order": preserve_order,
         }
-        return _reading.read_blobs(self._connection, ticket)
+        progress = self._progress(ticket)
+        return progress.following(_reading.read_blobs(progress.connection, ticket))
 
     def take_blobs(
         self,

@@ -9,14 +9,14 @@ from . import errors
 from ._blob import RESULT_KEY
 from ._connection import Connection
 
-_SELECTORS = ("indices", "ids", "addresses")
+SELECTORS = ("indices", "ids", "addresses")
 _CHUNK_BYTES = 8 << 20
 
 
 def selector(indices: Any = None, ids: Any = None, addresses: Any = None, filter: str | None = None) -> dict[str, Any]:
     """Takes row numbers as any iterable, NumPy and Arrow arrays included."""
     chosen: dict[str, Any] = {"filter": filter} if filter is not None else {}
-    for key, numbers in zip(_SELECTORS, (indices, ids, addresses), strict=True):
+    for key, numbers in zip(SELECTORS, (indices, ids, addresses), strict=True):
         if numbers is not None:
             to_list = getattr(numbers, "to_pylist", None) or getattr(numbers, "tolist", None)
             chosen[key] = to_list() if to_list else list(numbers)
@@ -75,7 +75,7 @@ def scan(connection: Connection, ticket: Mapping[str, Any]) -> Iterator[Any]:
 def _scan_blobs_apart(connection: Connection, ticket: dict[str, Any], schema: pa.Schema | None) -> Iterator[Any]:
     """Finishes a scan that met a row too large for a message, by fetching each blob column on its own."""
     if schema is None:
-        schema = next(scan(connection, {**ticket, "limit": 0, "blobs": "bytes", **dict.fromkeys(_SELECTORS)}))
+        schema = next(scan(connection, {**ticket, "limit": 0, "blobs": "bytes", **dict.fromkeys(SELECTORS)}))
         ticket.update(pin_of(schema))
         yield schema
     stream = scan(connection, {**ticket, "blobs": "descriptors", "with_row_address": True})
@@ -105,7 +105,7 @@ def scan_table(connection: Connection, ticket: Mapping[str, Any]) -> pa.Table:
 
 def read_blobs(connection: Connection, ticket: Mapping[str, Any]) -> Iterator[tuple[int, bytes | None]]:
     """Yields each selected row's address and payload once."""
-    if any(key in ticket for key in _SELECTORS):
+    if any(key in ticket for key in SELECTORS):
         yield from _read_listed(connection, dict(ticket))
         return
     if ticket.get("ranges") is not None:
@@ -137,7 +137,7 @@ def _read_listed(connection: Connection, ticket: dict[str, Any]) -> Iterator[tup
             if ticket.get("chunk_bytes"):
                 raise
             ticket["chunk_bytes"] = _CHUNK_BYTES
-        for key in (*_SELECTORS, "ranges"):
+        for key in (*SELECTORS, "ranges"):
             if ticket.get(key) is not None:
                 ticket[key] = [entry for place, entry in enumerate(ticket[key]) if place not in done]
 

@@ -12,6 +12,7 @@ class Settings:
     tls_cert: str | None
     tls_key: str | None
     retry_seconds: float
+    progress: bool = True
 
     @staticmethod
     def read(path: str | None) -> bytes | None:
