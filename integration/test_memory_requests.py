@@ -196,6 +196,16 @@ def test_the_longest_filters(limited, dataset, scale, load):
     assert set(at_once(5 * scale, lambda: WAYS[way](limited, ticket))) == {FEW_ROWS // 2}
 
 
+def test_the_end_of_a_long_chain_selects_as_its_start_would(limited, dataset):
+    labels = ["cat", "dog", None, "emu"] * 2500
+    name = dataset("labels", lambda: numbers(len(labels)).append_column("label", pa.array(labels)))
+    padding = " OR ".join(f"x < {-i}" for i in range(4000))
+    for condition in ["label LIKE 'c%'", "(upper(label) = 'DOG' AND id <> 1 AND 10 / (id - 1) > 0)", "label IS NULL"]:
+        wanted = limited.client.scan(name, filter=condition)
+        assert wanted.num_rows > 0
+        assert limited.client.scan(name, filter=f"{padding} OR {condition}") == wanted
+
+
 @loads("load", ["equalities plain"], ["list plain", "pairs plain", "list prepared"])
 def test_the_longest_statements(limited, dataset, scale, load):
     kind, way = load.split()
