@@ -1,5 +1,6 @@
 """The Python handle as a table, and what it shows to someone who watches."""
 
+import base64
 import contextlib
 import io
 import multiprocessing
@@ -7,12 +8,14 @@ import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from html.parser import HTMLParser
 
 import duckdb
 import numpy as np
 import polars as pl
 import pyarrow as pa
 import pytest
+from PIL import Image
 
 import lance_flight
 from harness import REPO, noise
@@ -139,6 +142,61 @@ def test_a_handle_is_no_source_and_needs_no_server_to_be_true(serve):
     assert ds
     assert client.dataset("absent")
     assert repr(ds) == "Dataset(dataset='pets')"
+
+
+class Page(HTMLParser):
+    def __init__(self, ds):
+        super().__init__()
+        self.source, self.tags, self.text, self.pictures = ds._repr_html_(), set(), "", []
+        self.feed(self.source)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        if tag == "img":
+            embedded = re.fullmatch(r"data:image/\w+;base64,(.*)", dict(attributes)["src"])
+            self.pictures.append(Image.open(io.BytesIO(base64.b64decode(embedded[1]))))
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def photo(width, height):
+    encoded = io.BytesIO()
+    Image.effect_noise((width, height), 20).save(encoded, "JPEG")
+    return encoded.getvalue()
+
+
+def test_without_an_http_port_small_pictures_still_show(server, ds):
+    ds.put({"image": [photo(20, 10), photo(1000, 1000)], "plain": [photo(8, 8), b"text"]}, blobs=["image"])
+    page = Page(lance_flight.connect(server.location, http_url="http://127.0.0.1:1").dataset(ds.name))
+    assert [picture.size for picture in page.pictures] == [(20, 10), (8, 8)]
+
+
+def test_in_a_notebook_text_stays_text(ds):
+    markup = "<script>alert('&amp;')</script>"
+    columns = {markup: [markup], "nested": [{"<u>": [markup]}], "bytes": [markup.encode()], "long": ["<" * 10**6]}
+    columns.update(far=pa.array([2**62], pa.timestamp("us")), emb=np.ones((1, 512), np.float16))
+    ds.put({**columns, **{f"c{n}": [n] for n in range(500)}})
+    page = Page(ds)
+    assert page.tags <= {"div", "b", "table", "tr", "th", "td", "br", "small"}
+    assert page.text.count(markup) == 4
+    assert "[1, 1, 1, 1, … 512 in all]" in page.text
+    assert "466 more columns" in page.text
+    assert len(page.source) < 10_000
+
+
+def test_a_notebook_shows_why_there_are_no_rows(serve):
+    server = serve()
+    client = lance_flight.connect(server.location, retry_seconds=3600)
+    ds = client.dataset("pets")
+    assert "DATASET_NOT_FOUND" in Page(ds).text
+    assert "u" not in Page(client.dataset("<u>")).tags
+    ds.put({"image": [b"a"]}, blobs=["image"])
+    ds.delete("true")
+    assert "version 2, 0 rows" in Page(ds).text
+    assert "version 1, 1 row" in Page(ds.checkout(1)).text
+    server.stop()
+    assert "table" not in Page(ds).tags
 
 
 class Terminal(io.StringIO):

@@ -1,6 +1,7 @@
 """Chooses the transport for this process, and retries what may be retried."""
 
 import contextlib
+import dataclasses
 import json
 import operator
 import os
@@ -19,6 +20,7 @@ from ._settings import Settings
 
 T = TypeVar("T")
 
+_LINK_SECONDS = 5
 _FORK_ADVICE = (
     "this process was forked from one that uses Arrow Flight, so a Flight call here would hang, and {}; "
     'start workers with the "spawn" or "forkserver" method (in PyTorch, multiprocessing_context="spawn")'
@@ -65,6 +67,19 @@ class Connection:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Connection, (self.settings, self._http_url or _http_urls.get(self.settings.url))
+
+    def without_retries(self) -> "Connection":
+        """Another connection to the same server."""
+        return Connection(dataclasses.replace(self.settings, retry_seconds=0), self._http_url)
+
+    def follow(self, link: str, limit: int) -> tuple[str, bytes]:
+        """The type and first bytes of what a server's link serves, from the HTTP port as this process reaches it."""
+        url = self.settings.url
+        base = url if url.startswith("http") else self._http_url or _http_urls.get(url)
+        if not base:
+            raise errors.Unsupported("no HTTP port of the server is known")
+        with contextlib.closing(HttpTransport(base, self.settings, _LINK_SECONDS)) as transport:
+            return transport.blob_start(link.rpartition("/v1/blobs/")[2], limit)
 
     def close(self) -> None:
         if self._open:

@@ -11,6 +11,7 @@ from . import _reading, _sources, _writing
 from ._blob import RESULT_KEY
 from ._blob_file import BlobFile
 from ._loader import Loader
+from ._preview import preview
 from ._progress import Progress
 from ._results import CommitResult, PutResult, Result
 from ._upkeep import Metric, Upkeep
@@ -61,6 +62,9 @@ class Dataset(Upkeep):
     def __repr__(self) -> str:
         shown = (f"{key}={value!r}" for key, value in self._at().items() if value is not None and key != "snapshot")
         return f"Dataset({', '.join(shown)})"
+
+    def _repr_html_(self) -> str:
+        return preview(self._connection, self._at())
 
     def __len__(self) -> int:
         return self.count_rows()

@@ -17,7 +17,8 @@ _GATEWAY_STATUSES = (502, 503, 504)
 
 
 class HttpTransport:
-    def __init__(self, url: str, settings: Settings) -> None:
+    def __init__(self, url: str, settings: Settings, timeout: float | None = None) -> None:
+        self._timeout = timeout
         self._url = urlsplit(url)
         self._headers = {"Content-Type": "application/json"}
         if settings.token:
@@ -37,17 +38,17 @@ class HttpTransport:
         with contextlib.suppress(IndexError):
             return self._idle.pop()
         if self._tls:
-            return http.client.HTTPSConnection(self._url.netloc, context=self._tls)
-        return http.client.HTTPConnection(self._url.netloc)
+            return http.client.HTTPSConnection(self._url.netloc, timeout=self._timeout, context=self._tls)
+        return http.client.HTTPConnection(self._url.netloc, timeout=self._timeout)
 
     @contextlib.contextmanager
-    def _call(self, path: str, body: bytes | None, accept: str) -> Iterator[http.client.HTTPResponse]:
+    def _call(self, path: str, body: bytes | None, **headers: str) -> Iterator[http.client.HTTPResponse]:
         connection = self._connection()
         try:
-            method, headers = "GET" if body is None else "POST", {**self._headers, "Accept": accept}
-            connection.request(method, self._url.path.rstrip("/") + path, body, headers)
+            method = "GET" if body is None else "POST"
+            connection.request(method, self._url.path.rstrip("/") + path, body, {**self._headers, **headers})
             response = connection.getresponse()
-            if response.status != http.HTTPStatus.OK:
+            if response.status not in (http.HTTPStatus.OK, http.HTTPStatus.PARTIAL_CONTENT):
                 raise _refusal(response)
             yield response
             response.read()  # Raises if the answer was cut off.
@@ -60,7 +61,7 @@ class HttpTransport:
         self._idle.append(connection)
 
     def _json(self, path: str, body: bytes | None) -> Any:
-        with self._call(path, body, "application/json") as response:
+        with self._call(path, body, Accept="application/json") as response:
             return json.load(response)
 
     def action(self, name: str, body: bytes) -> Any:
@@ -68,10 +69,14 @@ class HttpTransport:
 
     def read(self, ticket: bytes) -> Iterator[Any]:
         """Yields the schema, then the batches."""
-        with self._call("/v1/read", ticket, "application/vnd.apache.arrow.stream") as response:
+        with self._call("/v1/read", ticket, Accept="application/vnd.apache.arrow.stream") as response:
             reader = pa.ipc.open_stream(response)
             yield reader.schema
             yield from reader
+
+    def blob_start(self, token: str, limit: int) -> tuple[str, bytes]:
+        with self._call(f"/v1/blobs/{token}", None, Range=f"bytes=0-{limit - 1}") as response:
+            return response.headers.get_content_type(), response.read()
 
     def put(self, command: bytes, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Any:
         raise errors.Unsupported("the HTTP port takes no puts; connect to the server's grpc:// address")

@@ -40,7 +40,7 @@ def pin_of(schema: pa.Schema) -> dict[str, Any]:
     return {"version": int(version), "snapshot": snapshot.decode(), "tag": None}
 
 
-def _is_blob(field: pa.Field) -> bool:
+def is_blob(field: pa.Field) -> bool:
     return RESULT_KEY in (field.metadata or {})
 
 
@@ -80,7 +80,7 @@ def _scan_blobs_apart(connection: Connection, ticket: dict[str, Any], schema: pa
         yield schema
     stream = scan(connection, {**ticket, "blobs": "descriptors", "with_row_address": True})
     stored = next(stream)
-    if any(field.type != stored.field(field.name).type and not _is_blob(field) for field in schema):
+    if any(field.type != stored.field(field.name).type and not is_blob(field) for field in schema):
         raise errors.TooLarge("a blob inside a list or struct does not fit a message; use read_blobs for its column")
     at = {"dataset": ticket["dataset"], **pin_of(schema)}
     for batch in stream:
@@ -88,11 +88,11 @@ def _scan_blobs_apart(connection: Connection, ticket: dict[str, Any], schema: pa
         payloads = {
             field.name: read_blobs(connection, {**at, "column": field.name, "addresses": addresses})
             for field in schema
-            if _is_blob(field)
+            if is_blob(field)
         }
         for row in range(batch.num_rows):
             columns = [
-                pa.array([next(payloads[f.name])[1]], f.type) if _is_blob(f) else batch[f.name].slice(row, 1)
+                pa.array([next(payloads[f.name])[1]], f.type) if is_blob(f) else batch[f.name].slice(row, 1)
                 for f in schema
             ]
             yield pa.record_batch(columns, schema=schema)
