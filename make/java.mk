@@ -22,5 +22,5 @@ lint-java: $(JAVA_FORMAT_JAR)
 format-java: $(JAVA_FORMAT_JAR)
 	@$(JAVA_FORMAT) --replace $(JAVA_SOURCES)
 
-test-java: build ## Build, test and install the Java client
+test-java: build ## Test the Java client, and install it into the local Maven repository
 	$(MAVEN) --projects client --also-make install
