@@ -1,4 +1,5 @@
 import contextlib
+import importlib
 import itertools
 import re
 
@@ -48,6 +49,18 @@ def client(server):
 def cli(server, tmp_path):
     """The command line, run in the test's folder against the shared server."""
     return Cli(server.location, tmp_path)
+
+
+@pytest.fixture
+def datasets(monkeypatch, tmp_path):
+    """The library, kept off the network even if another test has imported it."""
+    settings = ("HF_HUB_OFFLINE", "HF_DATASETS_OFFLINE")
+    for variable, value in (dict.fromkeys(settings, "1") | {"HF_HOME": str(tmp_path / "hf")}).items():
+        monkeypatch.setenv(variable, value)
+    library = importlib.import_module("datasets")
+    for setting in settings:
+        monkeypatch.setattr(library.config, setting, True)
+    return library
 
 
 @pytest.fixture(params=["disk", "s3"])

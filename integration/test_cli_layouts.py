@@ -2,7 +2,6 @@
 
 import bz2
 import gzip
-import importlib
 import io
 import json
 import lzma
@@ -227,18 +226,6 @@ FOLDERS = {
     "uneven": pictures("cat/0.png", "dog/old/0.png"),
     "named": pictures("train_0.png", "my-test.1.png", "contest.png"),
 }
-
-
-@pytest.fixture
-def datasets(monkeypatch, tmp_path):
-    """The library, kept off the network even if another test has imported it."""
-    settings = ("HF_HUB_OFFLINE", "HF_DATASETS_OFFLINE")
-    for variable, value in (dict.fromkeys(settings, "1") | {"HF_HOME": str(tmp_path / "hf")}).items():
-        monkeypatch.setenv(variable, value)
-    library = importlib.import_module("datasets")
-    for setting in settings:
-        monkeypatch.setattr(library.config, setting, True)
-    return library
 
 
 def read_by_datasets(datasets, folder, cache):

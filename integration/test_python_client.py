@@ -38,7 +38,7 @@ SOURCES = {
     "rows": lambda: pa.table(COLUMNS).to_pylist(),
     "arrow": lambda: pa.table(COLUMNS),
     "reader": lambda: pa.table(COLUMNS).to_reader(2),
-    "pandas": lambda: pd.DataFrame(COLUMNS, index=pd.Index([7, 8, 9], name="key")),
+    "pandas": lambda: pd.DataFrame(COLUMNS, index=[7, 8, 9]),
     "polars": lambda: pl.DataFrame(COLUMNS),
     "matrix": lambda: {**COLUMNS, "emb": np.array(COLUMNS["emb"])},
     "lance": lambda: {**COLUMNS, "image": lance.blob_array(COLUMNS["image"])},
@@ -250,9 +250,10 @@ def test_tokens_and_tls(serve, tmp_path):
 def test_a_row_is_never_taken_for_columns(server, name):
     ds = lance_flight.connect(server.location).dataset(name)
     row = {"name": "Rex", "image": b"abc"}
-    for data in (row, iter([row])):
-        with pytest.raises(TypeError, match="column 'name' is one str"):
-            ds.put(data)
+    with pytest.raises(TypeError, match="column 'name' is one str"):
+        ds.put(row)
+    ds.put(iter([row]))
+    assert ds.scan().to_pylist() == [row]
 
 
 def test_blob_columns_whose_type_says_little(server, name):

@@ -84,6 +84,16 @@ def blob_array(values: Iterable[Blob | bytes | str | os.PathLike[str] | None]) -
     return pa.array([blob and vars(blob) for blob in blobs], BLOB_TYPE)
 
 
+def as_blob_struct(values: pa.Array) -> pa.StructArray:
+    """Returns bytes, or a blob struct of any shape, as BLOB_TYPE. Payloads are not copied."""
+    values = getattr(values, "storage", values)
+    children = {"data": values}
+    if pa.types.is_struct(values.type):
+        children = dict(zip((child.name for child in values.type), values.flatten(), strict=True))
+    arrays = [children.get(child.name, pa.nulls(len(values))).cast(child.type) for child in BLOB_TYPE]
+    return pa.StructArray.from_arrays(arrays, fields=list(BLOB_TYPE), mask=values.is_null())
+
+
 def blob_field(
     name: str,
     nullable: bool = True,

@@ -3,6 +3,7 @@
 import contextlib
 import datetime
 import numbers
+import os
 import sys
 from collections.abc import Iterator, KeysView, Mapping, Sequence, ValuesView
 from itertools import accumulate, chain
@@ -11,11 +12,13 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ._arrays import is_list, is_text
 from ._blob import Blob, blob_array
+from ._files import named_by
+from ._pictures import file_of
 
 # Given values of two of these in one column, Arrow silently makes the one into the other.
 _FAMILIES = (str, bytes, bool, numbers.Number, datetime.datetime, datetime.date, datetime.time, datetime.timedelta)
-_LIST_TYPES = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 # The kinds of NumPy dtype that are taken value by value: Arrow would end a string at its first zero.
 _BY_VALUE = {"S": pa.binary(), "V": pa.binary(), "U": pa.string(), "T": pa.string(), "O": None}
 
@@ -25,8 +28,19 @@ def is_a(value: Any, module: str, name: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
-def is_text(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind))
+def is_picture(value: Any) -> bool:
+    return is_a(value, "PIL.Image", "Image")
+
+
+def without_tensor(value: Any) -> Any:
+    return value.numpy(force=True) if is_a(value, "torch", "Tensor") else value
+
+
+def as_blob(value: Any) -> Any:
+    """Returns a picture, a path or a URI as a Blob, and anything else as it is."""
+    if isinstance(value, str | os.PathLike):
+        return named_by(value)
+    return Blob.from_bytes(file_of(value)) if is_picture(value) else value
 
 
 def column_of(name: str, values: Any, is_blob: bool, wanted: pa.DataType | None) -> pa.Array | pa.ChunkedArray:
@@ -34,7 +48,7 @@ def column_of(name: str, values: Any, is_blob: bool, wanted: pa.DataType | None)
     if isinstance(values, str | bytes | bytearray | memoryview | Mapping | set | frozenset | int | float):
         raise TypeError(f"column {name!r} is one {type(values).__name__}, not a list of values; give rows as a list")
     try:
-        return _convert(values, is_blob, wanted)
+        return _convert(without_tensor(values), is_blob, wanted)
     except (pa.ArrowException, TypeError, ValueError, OverflowError) as cause:
         raise ValueError(f"column {name!r}: {cause}") from cause
 
@@ -63,7 +77,7 @@ def _from_numpy(values: Any, is_blob: bool, wanted: pa.DataType | None) -> pa.Ar
         return pa.StructArray.from_arrays(children, dtype.names)
     if values.ndim == 2 and not is_blob and _BY_VALUE.get(dtype.kind) is None:  # A matrix is one vector a row.
         return pa.FixedSizeListArray.from_arrays(pa.array(values.ravel()), values.shape[1])
-    if dtype.kind not in _BY_VALUE:
+    if dtype.kind not in _BY_VALUE and values.ndim <= 2:
         return pa.array(values)
     if dtype.kind == "S" and wanted is not None and wanted == pa.binary(dtype.itemsize):
         return pa.array(values, wanted)  # At a fixed width, zeros at the end are data.
@@ -73,16 +87,16 @@ def _from_numpy(values: Any, is_blob: bool, wanted: pa.DataType | None) -> pa.Ar
 
 
 def _from_list(values: list[Any], is_blob: bool, wanted: pa.DataType | None) -> pa.Array | pa.ChunkedArray:
-    if any(_has_numpy_that_arrow_misreads(*level) for level in _levels(values)):
+    levels = list(_levels(values))
+    if any(_has_arrays_that_arrow_misreads(*level) for level in levels):
         values = _plain(values)
-    if (lists := _blob_lists(values, is_blob)) is not None:
-        return lists
-    kinds = set(map(type, values))
-    if Blob in kinds or (is_blob and not any(issubclass(kind, Mapping) for kind in kinds)):
-        return blob_array(values)
+        levels = list(_levels(values))
+    if is_blob or any(_has_blobs(kinds) for _, kinds in levels):
+        return _by_level(values, is_blob)
+    kinds = levels[0][1]
     if wanted is None:
         return _inferred(values)
-    if isinstance(wanted, _LIST_TYPES) and any(issubclass(kind, str) for kind in kinds):
+    if is_list(wanted) and any(issubclass(kind, str) for kind in kinds):
         raise ValueError(f"a string does not fit {wanted}; put it in a list")
     # Converting straight to a type cuts what does not fit, so it is only for what cannot be inferred and cast.
     try:
@@ -92,6 +106,8 @@ def _from_list(values: list[Any], is_blob: bool, wanted: pa.DataType | None) -> 
     if inferred is not None:
         with contextlib.suppress(pa.ArrowNotImplementedError, pa.ArrowTypeError):
             return cast(inferred, wanted)
+    if is_text(wanted):
+        values = [str(value) if isinstance(value, numbers.Number) else value for value in values]
     return pa.array(values, wanted)
 
 
@@ -109,21 +125,28 @@ def _levels(values: list[Any]) -> Iterator[tuple[list[Any], set[type]]]:
             yield from _levels(level)
 
 
-def _has_numpy_that_arrow_misreads(values: list[Any], kinds: set[type]) -> bool:
-    numpy = sys.modules.get("numpy")
-    if numpy is None or not any(issubclass(kind, numpy.ndarray | numpy.void) for kind in kinds):
-        return False
-    return any(map(_is_misread, values))
+def _has_class(kinds: set[type], module: str, name: str) -> bool:
+    return any(issubclass(kind, getattr(sys.modules.get(module), name, ())) for kind in kinds)
+
+
+def _has_blobs(kinds: set[type]) -> bool:
+    return Blob in kinds or _has_class(kinds, "os", "PathLike") or _has_class(kinds, "PIL.Image", "Image")
+
+
+def _has_arrays_that_arrow_misreads(values: list[Any], kinds: set[type]) -> bool:
+    has_numpy = _has_class(kinds, "numpy", "ndarray") or _has_class(kinds, "numpy", "void")
+    return _has_class(kinds, "torch", "Tensor") or (has_numpy and any(map(_is_misread, values)))
 
 
 def _is_misread(value: Any) -> bool:
-    """Inside a value, Arrow ignores an array's mask and does not know NumPy's records and raw bytes."""
+    """Inside a value, Arrow ignores an array's mask and does not know NumPy's matrices, records and raw bytes."""
     if is_a(value, "numpy", "ndarray"):
-        return value.dtype.kind in _BY_VALUE or is_a(value, "numpy.ma", "MaskedArray")
+        return value.ndim != 1 or value.dtype.kind in _BY_VALUE or is_a(value, "numpy.ma", "MaskedArray")
     return is_a(value, "numpy", "void")
 
 
 def _plain(value: Any) -> Any:
+    value = without_tensor(value)
     if isinstance(value, dict):
         return {key: _plain(child) for key, child in value.items()}
     if isinstance(value, list | tuple) or (_is_misread(value) and value.ndim):
@@ -133,27 +156,64 @@ def _plain(value: Any) -> Any:
     return {name: _plain(value[name]) for name in value.dtype.names} if value.dtype.names else value.tolist()
 
 
-def _blob_lists(rows: Sequence[Any], is_blob: bool) -> pa.Array | None:
-    """Returns None unless the rows are lists of blobs."""
-    if not any(isinstance(row, list) for row in rows) or not all(isinstance(row, list | None) for row in rows):
-        return None
-    first = next((item for row in rows for item in row or () if item is not None), None)
-    if isinstance(first, Mapping) or not (is_blob or isinstance(first, Blob)):
-        return None
-    offsets = pa.array([0, *accumulate(len(row or ()) for row in rows)], pa.int32())
-    values = blob_array(item for row in rows for item in row or ())
-    return pa.ListArray.from_arrays(offsets, values, mask=pa.array([row is None for row in rows]))
+def _by_level(values: list[Any], is_blob: bool) -> pa.Array:
+    """Builds lists and structs here, so that what is innermost can be blobs, or numbers that Arrow has no rule for."""
+    given = [value for value in values if value is not None]
+    nulls = pa.array([value is None for value in values], pa.bool_())
+    if given and all(isinstance(value, list | tuple) or is_a(value, "numpy", "ndarray") for value in given):
+        offsets = pa.array([0, *accumulate(0 if value is None else len(value) for value in values)], pa.int32())
+        return pa.ListArray.from_arrays(offsets, _by_level(list(chain.from_iterable(given)), is_blob), mask=nulls)
+    if names := _field_names(given):
+        children = [_by_level([(value or {}).get(name) for value in values], False) for name in names]
+        return pa.StructArray.from_arrays(children, names, mask=nulls)
+    if is_blob or _has_blobs(set(map(type, given))):
+        return blob_array(map(as_blob, values))
+    _check_alike(values)
+    try:
+        return pa.array(values)
+    except (OverflowError, pa.ArrowInvalid):
+        if not all(isinstance(value, numbers.Real) for value in given):
+            raise
+    return _exact_numbers([value.item() if is_a(value, "numpy", "generic") else value for value in values])
+
+
+def _field_names(values: list[Any]) -> list[str]:
+    """Returns none unless all the values are dicts."""
+    are_dicts = all(isinstance(value, Mapping) for value in values)
+    return list(dict.fromkeys(chain.from_iterable(values))) if are_dicts else []
+
+
+def _exact_numbers(values: list[Any]) -> pa.Array:
+    """For integers that are past int64, or that a float beside them would round."""
+    with contextlib.suppress(OverflowError, pa.ArrowInvalid):
+        return pa.array(values)
+    if all(value is None or value % 1 == 0 for value in values):
+        for kind in (pa.int64(), pa.uint64()):
+            with contextlib.suppress(OverflowError, pa.ArrowInvalid):
+                return pa.array([None if value is None else int(value) for value in values], kind)
+    largest = max((value for value in values if isinstance(value, int)), key=abs, default=0)
+    raise ValueError(
+        f"{largest} is too large for any type that also holds its other numbers exactly; in types=, name "
+        '"string", or for integers pa.decimal128(38)'
+    )
 
 
 def _inferred(values: list[Any]) -> pa.Array | pa.ChunkedArray:
     """Lets Arrow choose the type, unless that would change a value."""
+    _check_alike(values)
+    try:
+        return pa.array(values)
+    except (OverflowError, pa.ArrowInvalid):
+        return _by_level(values, False)
+
+
+def _check_alike(values: list[Any]) -> None:
     for level, kinds in _levels(values):
         families = {next((family for family in _FAMILIES if issubclass(kind, family)), None) for kind in kinds}
         if len(names := sorted(family.__name__.lower() for family in families if family)) > 1:
             raise ValueError(f"it mixes {' and '.join(names)} values; make them alike, or name a type in types=")
         if families & {datetime.datetime, datetime.time, datetime.timedelta}:
             _check_times([value for value in level if value is not None])
-    return pa.array(values)
 
 
 def _check_times(times: list[Any]) -> None:
@@ -169,7 +229,7 @@ def _check_times(times: list[Any]) -> None:
 def cast(values: pa.Array | pa.ChunkedArray, wanted: pa.DataType) -> pa.Array | pa.ChunkedArray:
     """Arrow's safe cast, which here may not drop a struct's child or overflow a float either."""
     result = values.cast(wanted)
-    for before, after in leaves(values, result):
+    for before, after in _leaves(values, result):
         if pa.types.is_floating(before.type) and pa.types.is_floating(after.type):
             infinite = (pc.sum(pc.is_inf(side.cast(pa.float64()))).as_py() for side in (before, after))
             if len(set(infinite)) > 1:
@@ -177,16 +237,16 @@ def cast(values: pa.Array | pa.ChunkedArray, wanted: pa.DataType) -> pa.Array | 
     return result
 
 
-def leaves(before: Any, after: Any) -> Iterator[tuple[Any, Any]]:
+def _leaves(before: Any, after: Any) -> Iterator[tuple[Any, Any]]:
     """Pairs the innermost arrays whose type a conversion changed."""
     if before.type == after.type:
         return
-    if isinstance(before.type, _LIST_TYPES) and isinstance(after.type, _LIST_TYPES):
-        yield from leaves(pc.list_flatten(before), pc.list_flatten(after))
+    if is_list(before.type) and is_list(after.type):
+        yield from _leaves(pc.list_flatten(before), pc.list_flatten(after))
     elif pa.types.is_struct(before.type) and pa.types.is_struct(after.type):
         for child in before.type:
             if after.type.get_field_index(child.name) < 0:
                 raise ValueError(f"{after.type} has no place for {child.name!r}")
-            yield from leaves(pc.struct_field(before, [child.name]), pc.struct_field(after, [child.name]))
+            yield from _leaves(pc.struct_field(before, [child.name]), pc.struct_field(after, [child.name]))
     else:
         yield before, after

@@ -10,6 +10,8 @@ import pyarrow.compute as pc
 from . import _reading, _sources, _writing
 from ._blob import RESULT_KEY
 from ._blob_file import BlobFile
+from ._columns import is_a
+from ._hints import Hints, Orient
 from ._loader import Loader
 from ._preview import preview
 from ._progress import Progress
@@ -33,6 +35,8 @@ def _key_columns(key: Key) -> list[str] | None:
 
 def _known_rows(data: Any) -> int | None:
     """The length of a table, a frame, a dict of columns or a list of rows. A stream has none."""
+    if is_a(data, "datasets", "DatasetDict"):
+        return sum(map(len, data.values()))
     if isinstance(data, Mapping):
         return next((len(column) for column in data.values() if isinstance(column, Sized)), None)
     is_rows = isinstance(data, Sequence) and isinstance(data[0], Mapping)
@@ -113,14 +117,15 @@ class Dataset(Upkeep):
         read_version: int | None = None,
         delete_missing: str | None = None,
         message: str | None = None,
+        orient: Orient = None,
         **options: Any,
     ) -> PutResult:
         """Uploads rows and commits them, all or none.
 
         Args:
-            data: An Arrow table, batch or reader; a pandas or polars frame; a Hugging Face dataset; a dict of columns;
-                a list of rows; or an iterable of tables, batches or frames.
-            blobs: The columns of bytes or URIs to store as blobs.
+            data: An Arrow table, batch or reader; a pandas or polars frame; a Hugging Face dataset; a WebDataset
+                pipeline; a dict of columns; a list of rows; or an iterable of rows or of any of those.
+            blobs: The columns of bytes, paths or URIs to store as blobs.
             types: Arrow types to give columns, such as `pa.list_(pa.float32(), 512)` for embeddings.
             upload: A name for this upload. Putting it again, even from another process, then adds nothing.
             primary_key: The columns that tell apart the rows of a dataset that the put creates or overwrites.
@@ -128,10 +133,10 @@ class Dataset(Upkeep):
             on: The key of a `merge` or an `upsert`: a column or several. By default, the primary key.
             read_version: The version that the rows were worked out from.
             delete_missing: See `upsert`.
+            orient: Whether each dict of a stream is one of the "rows", or a batch of "columns". It is needed only
+                where they hold nothing but lists.
             options: Such as `external_blob_mode="ingest"`, `bases` and `max_rows_per_file`.
         """
-        if isinstance(data, Dataset):  # As a table it has descriptors, so the copy would lack its blobs.
-            raise TypeError('cannot put a Dataset; to copy one, put its scan_batches(blobs="source")')
         key = _key_columns(on)
         if key in _POSITIONS and read_version is None:
             read_version = self._pinned_version()
@@ -143,7 +148,9 @@ class Dataset(Upkeep):
         kinds = {
             name: pa.type_for_alias(kind) if isinstance(kind, str) else kind for name, kind in (types or {}).items()
         }
-        tables = _sources.tables_of(data, _sources.Hints(named, kinds, mode))
+        latest = Dataset(self._connection, self.name, {})
+        hints = Hints(named, kinds, orient, {**options, **command}, lambda: latest.schema, latest.describe)
+        tables = _sources.tables_of(data, hints)
         with Progress(self._connection, f"put {self.name}", lambda: expect_rows or _known_rows(data)) as progress:
             return _writing.put(progress.connection, tables, {**options, **command})
 

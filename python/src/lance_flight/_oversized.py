@@ -8,10 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from . import errors
-from ._blob import BLOB_TYPE, EXTENSION_KEY, EXTENSION_NAME, Blob, blob_array, is_marked
-from ._columns import is_text
+from ._arrays import is_text
+from ._blob import BLOB_TYPE, EXTENSION_KEY, EXTENSION_NAME, Blob, as_blob_struct, blob_array, is_marked
 from ._connection import Connection
-from ._sources import as_blob_struct
 
 OVERSIZED_BYTES = 32 << 20
 _PIECE_BYTES = 4 << 20
