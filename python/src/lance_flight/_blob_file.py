@@ -4,12 +4,15 @@ import io
 from collections.abc import Mapping
 from typing import Any
 
+import pyarrow as pa
+
 from . import _reading
 from ._connection import Connection
 
 # A reader of headers fetches little; one that keeps reading on fetches more each time.
 _FIRST_READ_AHEAD = 256 << 10
 _MAX_READ_AHEAD = 8 << 20
+_EXTERNAL_KIND = 3
 
 Located = tuple[str, tuple[int, int]]
 
@@ -121,3 +124,17 @@ class BlobFile(io.RawIOBase):
     def _url(self, action: str, **options: Any) -> Located | None:
         (entry,) = self._connection.action(action, {**self._row, **options})["urls"]
         return (entry["url"], (entry["offset"], entry["length"])) if entry else None
+
+
+def blob_files(connection: Connection, dataset: str, table: pa.Table, column: str) -> list[BlobFile | None]:
+    """Opens the blobs in one column of a scan that has descriptors and row addresses."""
+    if not _reading.is_blob(table.field(column)):
+        raise ValueError(f"column {column!r} of {dataset!r} is not a blob column")
+    at = {"dataset": dataset, "column": column, **_reading.pin_of(table.schema)}
+
+    def opened(descriptor: Mapping[str, Any], address: int) -> BlobFile:
+        unsized = descriptor["kind"] == _EXTERNAL_KIND and descriptor["size"] == 0
+        return BlobFile(connection, {**at, "addresses": [address]}, None if unsized else descriptor["size"])
+
+    rows = zip(table[column].to_pylist(), table["_rowaddr"].to_pylist(), strict=True)
+    return [None if descriptor is None else opened(descriptor, address) for descriptor, address in rows]

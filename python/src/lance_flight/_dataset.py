@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from . import _reading, _sources, _writing
+from ._batches import BatchReader
 from ._blob import RESULT_KEY
 from ._blob_file import BlobFile
 from ._columns import is_a
@@ -16,6 +17,7 @@ from ._loader import Loader
 from ._preview import preview
 from ._progress import Progress
 from ._results import CommitResult, PutResult, Result
+from ._selection import Order, as_indices
 from ._upkeep import Metric, Upkeep
 from ._writing import Uploads
 
@@ -397,13 +399,30 @@ class Dataset(Upkeep):
         shuffle: bool = True,
         drop_last: bool = False,
         prefetch: int = 2,
-        transform: Callable[[pa.Table], Any] | None = None,
+        transform: Callable[[Any], Any] | None = None,
+        indices: Rows = None,
+        weights: str | None = None,
+        files: Sequence[str] | None = None,
     ) -> Loader:
         """Shuffled batches of the version that the handle reads now.
 
         Ranks with the same seed share no row and get the same number of batches; the last one or two may be short,
-        unless `drop_last`. With several ranks, make each loader from a handle on one explicit version.
+        unless `drop_last`. With several ranks and no `torch.distributed`, use a handle on one explicit version.
+
+        Args:
+            indices: The positions of the rows to use. With `filter`, those of them that pass it.
+            weights: A column of numbers. An epoch draws as many rows as there are, each in proportion to its weight.
+            files: Blob columns to give as `BlobFile`s. A batch is then a dict of lists, not a table.
         """
-        order = {"filter": filter, "seed": seed, "shuffle": shuffle, "drop_last": drop_last}
-        order.update(batch_size=batch_size, world_size=world_size)
-        return Loader(self._connection, self._at(), columns, order, rank, prefetch, transform)
+        return Loader(
+            self._connection,
+            self._at(),
+            BatchReader(self._connection, columns, files),
+            Order(filter, None if indices is None else as_indices(indices), weights, bool(shuffle), bool(drop_last)),
+            seed=seed,
+            rank=rank,
+            world_size=world_size,
+            batch_size=batch_size,
+            prefetch=prefetch,
+            transform=transform,
+        )

@@ -26,3 +26,9 @@ class Permutation:
             place = left << bits | right
             if place < self._size:
                 return place
+
+
+def fraction(place: int, seed: str) -> float:
+    """A seeded number from 0 up to 1 for each place."""
+    digest = hashlib.blake2b(f"{seed}/{place}".encode(), digest_size=4).digest()
+    return int.from_bytes(digest, "little") / 2**32
