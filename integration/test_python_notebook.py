@@ -227,6 +227,9 @@ def test_long_calls_show_progress(server, name, monkeypatch, stream):
             last = drawn_by(read, stream).split("\r")[-1]
             assert re.fullmatch(rf"read {name}: 100%, 12 of 12 rows, 12.0 MiB in \d+ s *\n", last)
         assert ": 12 rows" in drawn_by(lambda: ds.scan(filter="image IS NOT NULL"), stream)
+        gathered = drawn_by(lambda: ds.put({"image": b"a"} for _ in range(3)), stream).split("\r")
+        assert ": 1 items taken, 0 rows" in gathered[1]
+        assert ": 3 items taken, 3 rows" in gathered[-1]
 
 
 def test_progress_is_quiet_where_nobody_waits_for_it(server, ds, monkeypatch):

@@ -1,7 +1,7 @@
 """Writing and reading one dataset."""
 
 import secrets
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 import pyarrow as pa
@@ -15,7 +15,7 @@ from ._columns import is_a
 from ._hints import Hints, Orient
 from ._loader import Loader
 from ._preview import preview
-from ._progress import Progress
+from ._progress import Progress, known_rows
 from ._results import CommitResult, PutResult, Result
 from ._selection import Order, as_indices
 from ._upkeep import Metric, Upkeep
@@ -33,16 +33,6 @@ def _key_columns(key: Key) -> list[str] | None:
     if key is None:
         return None
     return [key] if isinstance(key, str) else list(key)
-
-
-def _known_rows(data: Any) -> int | None:
-    """The length of a table, a frame, a dict of columns or a list of rows. A stream has none."""
-    if is_a(data, "datasets", "DatasetDict"):
-        return sum(map(len, data.values()))
-    if isinstance(data, Mapping):
-        return next((len(column) for column in data.values() if isinstance(column, Sized)), None)
-    is_rows = isinstance(data, Sequence) and isinstance(data[0], Mapping)
-    return len(data) if is_rows or (hasattr(data, "shape") and isinstance(data, Sized)) else None
 
 
 def _floats_would_round(column: pa.ChunkedArray) -> bool:
@@ -152,8 +142,8 @@ class Dataset(Upkeep):
         }
         latest = Dataset(self._connection, self.name, {})
         hints = Hints(named, kinds, orient, {**options, **command}, lambda: latest.schema, latest.describe)
-        tables = _sources.tables_of(data, hints)
-        with Progress(self._connection, f"put {self.name}", lambda: expect_rows or _known_rows(data)) as progress:
+        with Progress(self._connection, f"put {self.name}", lambda: expect_rows or known_rows(data)) as progress:
+            tables = _sources.tables_of(progress.taking(data) if isinstance(data, Generator) else data, hints)
             return _writing.put(progress.connection, tables, {**options, **command})
 
     def stage(self, data: Any, blobs: Sequence[str] | None = None, **options: Any) -> PutResult:

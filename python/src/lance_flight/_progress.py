@@ -1,14 +1,17 @@
 """A line that shows how far a long put or read has come, where someone is watching."""
 
+import contextlib
 import multiprocessing
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from typing import Any, TypeVar
 
 import pyarrow as pa
 
+from . import errors
+from ._columns import is_a
 from ._connection import Connection
 from ._flight import FlightTransport
 from ._http import HttpTransport
@@ -29,6 +32,14 @@ def size_text(size: float) -> str:
     return f"{size:.0f} B" if unit == "B" else f"{size:.1f} {unit}"
 
 
+def known_rows(data: Any) -> int | None:
+    """The rows of what is put, where that takes no work to tell."""
+    if isinstance(data, dict):
+        return next((len(column) for column in data.values() if isinstance(column, Sized)), None)
+    is_frame = is_a(data, "pandas", "DataFrame") or is_a(data, "polars", "DataFrame")
+    return len(data) if is_frame or isinstance(data, pa.Table | pa.RecordBatch | list) else None
+
+
 def _is_watched() -> bool:
     """Workers, be they threads or processes, would all draw over one line."""
     if multiprocessing.parent_process() or threading.current_thread() is not threading.main_thread():
@@ -44,7 +55,7 @@ class Progress:
         """`total` is asked for only once the call has proved long."""
         is_shown = connection.settings.progress and _is_watched()
         self.connection = _Counted(connection, self) if is_shown else connection
-        self.rows = self.bytes = 0
+        self.rows = self._bytes = self._taken = 0
         self._title = title
         self._ask_total = total
         self._total: int | None = None
@@ -61,13 +72,21 @@ class Progress:
 
     def advance(self, rows: int = 0, size: int = 0) -> None:
         self.rows += rows
-        self.bytes += size
+        self._bytes += size
         if time.monotonic() < self._due:
             return
         if not self._width:
-            self._total = self._ask_total()
+            with contextlib.suppress(errors.LanceFlightError):
+                self._total = self._ask_total()
         self._draw(end="")
         self._due = time.monotonic() + _REDRAW_SECONDS
+
+    def taking(self, items: Iterable[T]) -> Iterator[T]:
+        """Counts a put's items, of which it may gather many before it sends a row."""
+        for item in items:
+            self._taken += 1
+            self.advance()
+            yield item
 
     def following(self, items: Iterable[T]) -> Iterator[T]:
         """Counts batches, or single rows. Time in the caller's loop does not make the read a long one."""
@@ -82,10 +101,11 @@ class Progress:
 
     def _draw(self, end: str) -> None:
         rows = f"{self.rows:,} rows"
-        if self._total:
+        if self._total and self.rows <= self._total:  # A list may turn out to hold tables, not rows.
             rows = f"{self.rows / self._total:.0%}, {self.rows:,} of {self._total:,} rows"
+        taken = f"{self._taken:,} items taken, " if self._taken else ""
         seconds = time.monotonic() - self._started
-        line = f"{self._title}: {rows}, {size_text(self.bytes)} in {seconds:.0f} s"
+        line = f"{self._title}: {taken}{rows}, {size_text(self._bytes)} in {seconds:.0f} s"
         print("\r" + line.ljust(self._width), end=end, file=sys.stderr, flush=True)
         self._width = len(line)
 
