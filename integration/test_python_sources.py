@@ -172,6 +172,12 @@ def test_an_imagefolder_in_a_zip(ds, datasets, tmp_path, streaming):
     assert rows(ds)[1]["path"].startswith("zip://dog/1.jpg::")
 
 
+def test_a_path_that_only_the_library_can_open(ds, datasets, tmp_path):
+    path = f"tar://a.jpg::{write_tar(tmp_path / 'a.tar', {'a.jpg': PICTURES[0]})}"
+    ds.put(datasets.Dataset.from_dict({"image": [path]}).cast_column("image", datasets.Image()))
+    assert rows(ds) == [{"image": PICTURES[0], "path": path}]
+
+
 READERS = {
     "table": pq.read_table,
     "batches": lambda path: pq.ParquetFile(path).iter_batches(1),
@@ -359,6 +365,16 @@ def test_a_type_that_shows_too_late_is_asked_for(ds, server, monkeypatch, row_by
     ds.put(iter(given))
     assert rows(ds) == [{"v": None, **row} for row in given] * 2
     assert ds.list_uploads() == []
+
+
+@pytest.mark.parametrize("first", [{}, {"views": []}])
+def test_blobs_that_show_too_late_are_asked_for(ds, monkeypatch, row_by_row, files, first):
+    monkeypatch.setattr(_sources, "PART_BYTES", 1)
+    given = [{"n": 1, **first}, {"n": 2, "views": files}]
+    with pytest.raises(ValueError, match=r"column 'views'.*blob_field"):
+        ds.put(iter(given))
+    ds.put(iter(given), types={"views": pa.list_(lance_flight.blob_field("").type)})
+    assert [row["views"] for row in rows(ds)] == [first.get("views"), PICTURES]
 
 
 DAYS = pd.date_range("2020-01-01", periods=2, tz="UTC", name="day")

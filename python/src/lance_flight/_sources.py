@@ -19,6 +19,7 @@ PART_BYTES = 256 << 20
 
 # These describe the frame that the data came from, and would be false of the dataset.
 _FOREIGN_METADATA = (b"pandas", b"huggingface")
+_NAME_A_TYPE = 'name its type in types=, where that of a blob is blob_field("").type'
 
 
 def tables_of(data: Any, hints: Hints) -> Iterator[pa.Table]:
@@ -169,7 +170,7 @@ def _first_part(part: pa.Table, hints: Hints) -> pa.Table:
         if holds(field.type, pa.types.is_null) and field.name not in {*hints.stored, *hints.blob_holders}:
             raise ValueError(
                 f"column {field.name!r} is {field.type} in the first {part.num_rows} rows, whose nulls and empty lists "
-                "do not tell its type; name one in types="
+                f"do not tell its type; {_NAME_A_TYPE}"
             )
     return part
 
@@ -189,7 +190,7 @@ def _later_part(part: pa.Table, first: pa.Schema, hints: Hints) -> pa.Table:
             if name not in hints.stored:
                 raise ValueError(
                     f"column {name!r} is {part.field(name).type} late in the stream, which does not fit the rows that "
-                    f"were sent ({cause}); name its type in types="
+                    f"were sent ({cause}); {_NAME_A_TYPE}"
                 ) from cause
             columns.append(part[name])
             fields.append(part.field(name))
