@@ -280,12 +280,24 @@ def test_a_generator_of_rows_gives_those_rows(ds, given, options):
 
 def test_dicts_that_may_be_rows_or_columns(ds):
     uneven = [{"n": [1, 2]}, {"n": [3]}]
-    with pytest.raises(ValueError, match=r"only lists, in 'n'.*orient="):
-        ds.put(iter(uneven))
+    with pytest.raises(ValueError, match=r"only lists, in 'n', 'm'.*orient="):
+        ds.put({**each, "m": each["n"]} for each in uneven)
     with pytest.warns(UserWarning, match="taken as columns"):
         ds.put(iter([uneven[0], *uneven]))
     ds.put(iter(uneven))
     assert ds.scan()["n"].to_pylist() == [1, 2, 1, 2, 3, 1, 2, 3]
+
+
+def test_lists_of_uneven_lengths_in_one_column_are_rows(ds):
+    given = [{"tokens": [1, 2]}, {"tokens": [3]}]
+    with pytest.warns(UserWarning, match="taken as rows"):
+        ds.put(iter(given))
+    assert rows(ds) == given
+
+
+def test_uneven_batches_of_bytes_are_columns(ds):
+    ds.put(iter([{"id": [1], "data": [b"a"]}, {"id": [2, 3], "data": [b"b", b"c"]}]))
+    assert ds.scan(columns=["id"])["id"].to_pylist() == [1, 2, 3]
 
 
 def test_a_generator_may_use_its_row_again(ds):

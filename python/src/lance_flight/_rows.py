@@ -95,16 +95,22 @@ def _orient(head: list[Dict], hints: Hints) -> Orient:
     lengths = [{len(value) for value in item.values()} for item in head]
     if any(len(each) > 1 for each in lengths):
         return "rows"
-    if len(head[0]) > 1 and any(name in hints.blobs for name in head[0]):
+    several = len(head[0]) > 1
+    if several and any(name in hints.blobs or _starts_with_blob(value) for name, value in cells):
         return "columns"
     # Batches have one size, but for a shorter last one.
     sizes = [max(each, default=0) for each in lengths]
-    if len(set(sizes[: max(2, len(sizes) - 1)])) > 1 or sizes[-1] > sizes[0]:
-        raise ValueError(f"the stream's dicts hold only lists, in {', '.join(map(repr, head[0]))}; {_ADVICE}")
-    warnings.warn(
-        f"the stream's dicts hold only lists of one length, and are taken as columns; {_ADVICE}", stacklevel=1
-    )
-    return "columns"
+    uneven = len(set(sizes[: max(2, len(sizes) - 1)])) > 1 or sizes[-1] > sizes[0]
+    doubt = f"the stream's dicts hold only lists, in {', '.join(map(repr, head[0]))}"
+    if uneven and several:
+        raise ValueError(f"{doubt}; {_ADVICE}")
+    orient: Orient = "rows" if uneven else "columns"
+    warnings.warn(f"{doubt}, and are taken as {orient}; {_ADVICE}", stacklevel=1)
+    return orient
+
+
+def _starts_with_blob(values: Any) -> bool:
+    return isinstance(next(iter(values), None), bytes | Blob)
 
 
 def _is_list(value: Any) -> bool:
