@@ -27,12 +27,14 @@ func (s *Scheduler) ReadSparingly(ctx context.Context, extents []Extent, spare i
 	return s.ReadExtents(ctx, extents)
 }
 
+// sortedGaps leaves out those that are no more than padding.
 func sortedGaps(extents []Extent) (gaps []int64) {
+	const padding = 128
 	extents = slices.Clone(extents)
 	slices.SortFunc(extents, func(a, b Extent) int { return cmp.Compare(a.Offset, b.Offset) })
 	end := extents[0].Offset
 	for _, e := range extents {
-		if e.Offset > end {
+		if e.Offset-end > padding {
 			gaps = append(gaps, e.Offset-end)
 		}
 		end = max(end, e.Offset+e.Length)

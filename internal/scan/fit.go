@@ -80,7 +80,7 @@ func (r *slabReader) measure(ctx context.Context) (map[int32]int64, error) {
 	// Rows out of order come back to a fragment, and each slab that they do it in reads its chunks again.
 	reach := r.maxOpen()
 	if !slices.IsSortedFunc(r.pending, Span.compare) {
-		reach *= 8
+		reach *= pageTableBytes / arrayBytes * 8 // Their arrays may take half the budget.
 	}
 	perRow := map[int32]int64{}
 	for some := range slices.Chunk(hulls(r.pending, reach), r.maxOpen()) {
