@@ -41,35 +41,38 @@ linters:
           files: ["**/{wire,cache,parallel,set,location,mediatype,half,fair,budget,lance,sql,vector,auth,ipcguard,blobstore,external,folder,history,draft}/**", "!$test"]
           deny: [{ pkg: github.com/lance-flight/lance-flight/ticket }]
         index:
-          files: ["$all", "!**/{index,scan,ingest,commit,mutate,gc,verify,diff,dataset,upkeep,links,query,actions,flightserver,web,server,cmd,committest}/**", "!$test"]
+          files: ["$all", "!**/{index,scan,ingest,commit,mutate,gc,verify,diff,dataset,upkeep,thumbnail,links,query,actions,flightserver,web,server,cmd,committest}/**", "!$test"]
           deny: [{ pkg: github.com/lance-flight/lance-flight/internal/index }]
         scan:
-          files: ["$all", "!**/{scan,ingest,commit,mutate,gc,verify,diff,dataset,upkeep,links,query,actions,flightserver,web,server,cmd,committest}/**", "!$test"]
+          files: ["$all", "!**/{scan,ingest,commit,mutate,gc,verify,diff,dataset,upkeep,thumbnail,links,query,actions,flightserver,web,server,cmd,committest}/**", "!$test"]
           deny: [{ pkg: github.com/lance-flight/lance-flight/internal/scan }]
         ingest:
-          files: ["$all", "!**/{ingest,commit,mutate,gc,verify,diff,dataset,upkeep,links,query,actions,flightserver,web,server,cmd,committest}/**", "!$test"]
+          files: ["$all", "!**/{ingest,commit,mutate,gc,verify,diff,dataset,upkeep,thumbnail,links,query,actions,flightserver,web,server,cmd,committest}/**", "!$test"]
           deny: [{ pkg: github.com/lance-flight/lance-flight/internal/ingest }]
         commit:
-          files: ["$all", "!**/{commit,mutate,gc,verify,diff,dataset,upkeep,links,query,actions,flightserver,web,server,cmd,committest}/**", "!$test"]
+          files: ["$all", "!**/{commit,mutate,gc,verify,diff,dataset,upkeep,thumbnail,links,query,actions,flightserver,web,server,cmd,committest}/**", "!$test"]
           deny: [{ pkg: github.com/lance-flight/lance-flight/commit }]
         mutate:
-          files: ["$all", "!**/{mutate,gc,verify,diff,dataset,upkeep,links,query,actions,flightserver,web,server,cmd,committest}/**", "!$test"]
+          files: ["$all", "!**/{mutate,gc,verify,diff,dataset,upkeep,thumbnail,links,query,actions,flightserver,web,server,cmd,committest}/**", "!$test"]
           deny: [{ pkg: github.com/lance-flight/lance-flight/internal/mutate }]
         gc:
-          files: ["$all", "!**/{gc,verify,diff,dataset,upkeep,links,query,actions,flightserver,web,server,cmd,committest}/**", "!$test"]
+          files: ["$all", "!**/{gc,verify,diff,dataset,upkeep,thumbnail,links,query,actions,flightserver,web,server,cmd,committest}/**", "!$test"]
           deny: [{ pkg: github.com/lance-flight/lance-flight/internal/gc }]
         verify:
-          files: ["$all", "!**/{verify,diff,dataset,upkeep,links,query,actions,flightserver,web,server,cmd,committest}/**", "!$test"]
+          files: ["$all", "!**/{verify,diff,dataset,upkeep,thumbnail,links,query,actions,flightserver,web,server,cmd,committest}/**", "!$test"]
           deny: [{ pkg: github.com/lance-flight/lance-flight/internal/verify }]
         diff:
-          files: ["$all", "!**/{diff,dataset,upkeep,links,query,actions,flightserver,web,server,cmd,committest}/**", "!$test"]
+          files: ["$all", "!**/{diff,dataset,upkeep,thumbnail,links,query,actions,flightserver,web,server,cmd,committest}/**", "!$test"]
           deny: [{ pkg: github.com/lance-flight/lance-flight/internal/diff }]
         dataset:
-          files: ["$all", "!**/{dataset,upkeep,links,query,actions,flightserver,web,server,cmd,committest}/**", "!$test"]
+          files: ["$all", "!**/{dataset,upkeep,thumbnail,links,query,actions,flightserver,web,server,cmd,committest}/**", "!$test"]
           deny: [{ pkg: github.com/lance-flight/lance-flight/internal/dataset }]
         upkeep:
-          files: ["$all", "!**/{upkeep,links,query,actions,flightserver,web,server,cmd,committest}/**", "!$test"]
+          files: ["$all", "!**/{upkeep,thumbnail,links,query,actions,flightserver,web,server,cmd,committest}/**", "!$test"]
           deny: [{ pkg: github.com/lance-flight/lance-flight/internal/upkeep }]
+        thumbnail:
+          files: ["$all", "!**/{thumbnail,links,query,actions,flightserver,web,server,cmd,committest}/**", "!$test"]
+          deny: [{ pkg: github.com/lance-flight/lance-flight/internal/thumbnail }]
         links:
           files: ["$all", "!**/{links,query,actions,flightserver,web,server,cmd,committest}/**", "!$test"]
           deny: [{ pkg: github.com/lance-flight/lance-flight/internal/links }]

@@ -38,7 +38,11 @@ require (
 	google.golang.org/protobuf v1.36.12
 )
 
-require github.com/ulikunitz/xz v0.5.17
+require (
+	github.com/bep/imagemeta v1.1.0
+	github.com/ulikunitz/xz v0.5.17
+	golang.org/x/image v0.48.0
+)
 
 require (
 	cel.dev/expr v0.25.3 // indirect

@@ -30,7 +30,8 @@ var verbs = []verb{
 		"List a page of the objects under an allowed prefix of a bucket. {dataset, prefix, cursor}"},
 	{"hash_external", decoded((*Service).HashExternal), "Give the SHA-256 of allowed external objects. {dataset, uris}"},
 	{"signed_url", decoded((*Service).SignedURL),
-		"Give expiring URLs that open blobs without a token. {" + urlKeys + ", expires_in_seconds, exact, content_type}"},
+		"Give expiring URLs that open blobs without a token. {" + urlKeys +
+			", expires_in_seconds, exact, content_type, thumbnail, presign}"},
 	{"public_url", decoded((*Service).PublicURL), "Give the public URLs of the objects that hold blobs. {" + urlKeys + "}"},
 	{"object_url", decoded((*Service).ObjectURL), "Give the store addresses of the objects that hold blobs. {" + urlKeys + "}"},
 	{"explain", parsed(ticket.Parse, (*Service).Explain),

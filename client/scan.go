@@ -33,6 +33,8 @@ type ScanOptions struct {
 	Blobs wire.BlobForm
 	// URLsExpireIn is how long the URLs of [wire.BlobURLs] last.
 	URLsExpireIn time.Duration
+	// Thumbnail, unless 0, has those URLs serve images scaled to fit a square of that many pixels, from 16 to 2048.
+	Thumbnail uint64
 	// NullOnError gives a null for a blob that cannot be read, with the cause in a column named error.
 	NullOnError bool
 	// Portable gives only types that SQL engines accept.
@@ -67,6 +69,7 @@ func (d *Dataset) newScan(options ScanOptions) (wire.ReadRequest, error) {
 	request.WithRowAddress = options.WithRowAddress
 	request.Blobs = options.Blobs
 	request.ExpiresInSeconds = unlessZero(expiry)
+	request.Thumbnail = unlessZero(options.Thumbnail)
 	request.Portable = options.Portable
 	request.Sample = options.Sample
 	request.Seed = options.Seed

@@ -17,6 +17,8 @@ type SignOptions struct {
 	Exact bool
 	// ContentType is what the URL is served as. For an exact URL the default comes from the blob's first bytes.
 	ContentType string
+	// Thumbnail, unless 0, has the URL serve an image scaled to fit a square of that many pixels, from 16 to 2048.
+	Thumbnail uint64
 }
 
 // SignedURLs returns a URL that needs no token for each selected row's blob. An entry is nil where there is none.
@@ -30,6 +32,7 @@ func (d *Dataset) SignedURLs(ctx context.Context, column string, rows wire.Selec
 		ExpiresInSeconds: unlessZero(expiry),
 		Exact:            new(options.Exact || !options.Inexact),
 		ContentType:      options.ContentType,
+		LinkOptions:      wire.LinkOptions{Thumbnail: unlessZero(options.Thumbnail)},
 	})
 }
 

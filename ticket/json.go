@@ -44,7 +44,7 @@ func Parse(data []byte) (*Plan, error) {
 		At: r.At, Rows: rows, Window: Window{Offset: r.Offset, Limit: r.Limit},
 		WithRowID: r.WithRowID, WithRowAddress: r.WithRowAddress,
 		Payloads: Payloads{Column: r.Column, Ranges: r.Ranges, ChunkBytes: bounded(r.ChunkBytes)},
-		Blobs:    r.Blobs, URLSeconds: r.ExpiresInSeconds, Portable: r.Portable,
+		Blobs:    r.Blobs, URLSeconds: r.ExpiresInSeconds, Links: r.LinkOptions, Portable: r.Portable,
 		FailuresAsNull: r.OnError == wire.OnErrorNull,
 		BatchBytes:     bounded(r.BatchBytes), MaxEndpoints: bounded(r.MaxEndpoints), Tuning: r.Tuning,
 	}
@@ -109,7 +109,7 @@ func Encode(p *Plan) ([]byte, error) {
 		Op: wire.OpScan, At: p.At, Part: p.Rows.Part,
 		Offset: p.Window.Offset, Limit: p.Window.Limit, WithRowID: p.WithRowID, WithRowAddress: p.WithRowAddress,
 		Column: p.Payloads.Column, ChunkBytes: setting(p.Payloads.ChunkBytes),
-		Blobs: p.Blobs, ExpiresInSeconds: p.URLSeconds, Portable: p.Portable,
+		Blobs: p.Blobs, ExpiresInSeconds: p.URLSeconds, LinkOptions: p.Links, Portable: p.Portable,
 		BatchBytes: setting(p.BatchBytes), MaxEndpoints: setting(p.MaxEndpoints), Tuning: p.Tuning,
 	}
 	r.Nearest = (*wire.Nearest)(p.Rows.Nearest)
@@ -216,6 +216,10 @@ func check(r *wire.ReadRequest) error {
 		refuseFirst(`cannot be given with "indices", "ids" or "addresses"`,
 			keyTest{"sample", r.Sample != nil && r.Listed() != nil}),
 		checkOp(r),
+		refuseFirst(`needs a scan with "blobs": "urls"`,
+			keyTest{"thumbnail", r.Thumbnail != nil && r.Blobs != wire.BlobURLs},
+			keyTest{"presign", r.Presign != nil && r.Blobs != wire.BlobURLs}),
+		r.LinkOptions.Check(),
 		checkNearest(r),
 	)
 }

@@ -26,6 +26,7 @@ type Plan struct {
 	// Blobs is the form of the blob fields of any column that does not give its own.
 	Blobs      wire.BlobForm
 	URLSeconds *uint64
+	Links      wire.LinkOptions
 	Portable   bool
 	// FailuresAsNull gives null, and the cause in an "error" column, for a blob that cannot be read.
 	FailuresAsNull bool

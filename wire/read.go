@@ -128,6 +128,7 @@ type ReadRequest struct {
 	WithRowAddress   bool     `json:"with_row_address,omitzero"`
 	Blobs            BlobForm `json:"blobs,omitzero"`
 	ExpiresInSeconds *uint64  `json:"expires_in_seconds,omitzero"`
+	LinkOptions
 }
 
 // DiffRequest is the JSON of a ticket that compares two versions: From, and the one that At names.
@@ -172,4 +173,27 @@ type SignedURLRequest struct {
 	// Exact is true if nil. False allows a URL that opens the blob's whole object.
 	Exact       *bool  `json:"exact,omitzero"`
 	ContentType string `json:"content_type,omitzero"`
+	LinkOptions
+}
+
+// The side of a thumbnail's square, in pixels, is within these.
+const (
+	MinThumbnail = 16
+	MaxThumbnail = 2048
+)
+
+// LinkOptions are the keys that ask for links to the server, in signed_url and in a scan of URLs.
+type LinkOptions struct {
+	// Thumbnail has a link serve its image scaled to fit a square of that many pixels.
+	Thumbnail *uint64 `json:"thumbnail,omitzero"`
+	// Presign is true if nil. False gives a link even where the store could sign a URL.
+	Presign *bool `json:"presign,omitzero"`
+}
+
+// Check refuses a thumbnail that is too small or too large.
+func (o LinkOptions) Check() error {
+	if side := o.Thumbnail; side != nil && (*side < MinThumbnail || *side > MaxThumbnail) {
+		return Errorf(BadRequest, `"thumbnail" must be from %d to %d pixels, not %d`, MinThumbnail, MaxThumbnail, *side)
+	}
+	return nil
 }

@@ -186,6 +186,7 @@ blob, needs no token and expires. Where a URL serves more than the blob, the blo
 length follow it. A row that has no such URL gets an empty line.`,
 		Example: `  lance-flight url pets 0
   lance-flight url pets --where "label = 'cat'" --expires-in 7d
+  lance-flight url pets 0 --thumbnail 320
   lance-flight url pets 0 --kind object`,
 	}
 	var column string
@@ -198,6 +199,8 @@ length follow it. A row that has no such URL gets an empty line.`,
 	flags.Var(&expiry, "expires-in", "how long a signed URL lasts, at most 7d")
 	flags.BoolVar(&sign.Exact, "exact", true, "a signed URL serves the blob alone; with --exact=false it may open the whole object")
 	flags.StringVar(&sign.ContentType, "content-type", "", "the `TYPE` that a signed URL is served as (default from the blob's first bytes)")
+	flags.Uint64Var(&sign.Thumbnail, "thumbnail", 0,
+		"serve an image scaled to fit a square of this many `PIXELS`, from 16 to 2048")
 	rows, at := bindRows(command), bindVersion(command)
 	return clientCommand(command, func(c *call) error {
 		for _, index := range c.args[1:] {
@@ -211,6 +214,10 @@ length follow it. A row that has no such URL gets an empty line.`,
 		}
 		if sign.ExpiresIn = time.Duration(expiry); expiry == 0 {
 			return usagef("--expires-in must be at least a second")
+		}
+		if flags.Changed("thumbnail") && (kind != "signed" || sign.Thumbnail == 0) {
+			return usagef("--thumbnail takes from %d to %d pixels, and a signed URL",
+				wire.MinThumbnail, wire.MaxThumbnail)
 		}
 		dataset, description, err := at.pin(c, c.dataset)
 		if err == nil {

@@ -17,7 +17,8 @@ import (
 const MinLinkKeyBytes = 32
 
 const (
-	linkFormat = 1
+	// A thumbnail's link has a format of its own, so that no server takes it for a link to the original.
+	blobFormat, thumbnailFormat = 1, 2
 	// linkPurpose keeps a signature from being valid for anything else made with the same key.
 	linkPurpose = "lance-flight link\x00"
 )
@@ -31,6 +32,8 @@ type Link struct {
 	Offset, Length int64
 	// ContentType is empty if the blob's first bytes are to decide.
 	ContentType string
+	// Thumbnail, unless 0, is the side of the square that an image is scaled to fit.
+	Thumbnail int64
 	// Witness ties bytes that outlive their dataset to it. The link's minter gives it a meaning.
 	Witness string
 	// Version is one of the dataset that refers to the object, if the link is to end with that reference.
@@ -87,7 +90,7 @@ func (l *Link) texts() []*string {
 }
 
 func (l *Link) marshal() []byte {
-	out := append(make([]byte, 0, 256), linkFormat, 0)
+	out := append(make([]byte, 0, 256), blobFormat, 0)
 	if l.External {
 		out[1] = 1
 	}
@@ -97,6 +100,10 @@ func (l *Link) marshal() []byte {
 	for _, text := range l.texts() {
 		out = append(binary.AppendVarint(out, int64(len(*text))), *text...)
 	}
+	if l.Thumbnail != 0 {
+		out[0] = thumbnailFormat
+		out = binary.AppendVarint(out, l.Thumbnail)
+	}
 	if l.Version != 0 {
 		out = binary.AppendUvarint(out, l.Version)
 	}
@@ -105,7 +112,7 @@ func (l *Link) marshal() []byte {
 
 func unmarshalLink(claims string) (link Link, ok bool) {
 	data, err := base64.RawURLEncoding.DecodeString(claims)
-	if err != nil || len(data) < 2 || data[0] != linkFormat {
+	if err != nil || len(data) < 2 || data[0] != blobFormat && data[0] != thumbnailFormat {
 		return Link{}, false
 	}
 	link.External, ok = data[1] == 1, true
@@ -120,6 +127,9 @@ func unmarshalLink(claims string) (link Link, ok bool) {
 		size := number()
 		ok = ok && size <= int64(in.Len())
 		*text = string(in.Next(int(min(size, int64(in.Len())))))
+	}
+	if data[0] == thumbnailFormat {
+		link.Thumbnail = number()
 	}
 	link.Version, _ = binary.Uvarint(in.Bytes())
 	return link, ok

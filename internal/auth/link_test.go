@@ -40,12 +40,14 @@ func TestLinkHoldsUntilItExpires(t *testing.T) {
 	require.ErrorIs(t, err, ErrForeignLink)
 }
 
-func TestLinkKeepsItsVersion(t *testing.T) {
+func TestLinkKeepsItsVersionAndThumbnail(t *testing.T) {
 	signer, versioned := signerOf(t, strings.Repeat("k", MinLinkKeyBytes)), sampleLink
 	versioned.Version = 300
-	link, err := signer.Verify(signer.Sign(versioned), time.Time{})
-	require.NoError(t, err)
-	require.Equal(t, versioned, link)
+	for _, versioned.Thumbnail = range []int64{0, 320} {
+		link, err := signer.Verify(signer.Sign(versioned), time.Time{})
+		require.NoError(t, err)
+		require.Equal(t, versioned, link)
+	}
 }
 
 func TestLinkTokenHasOneSpelling(t *testing.T) {
@@ -68,7 +70,7 @@ func TestLinkTokenHasOneSpelling(t *testing.T) {
 func TestLinkOfAnotherFormatIsRefused(t *testing.T) {
 	signer := signerOf(t, strings.Repeat("k", MinLinkKeyBytes))
 	data := sampleLink.marshal()
-	unknown := [][]byte{append([]byte{linkFormat + 1}, data[1:]...)}
+	unknown := [][]byte{append([]byte{thumbnailFormat + 1}, data[1:]...)}
 	for size := range data {
 		unknown = append(unknown, data[:size])
 	}

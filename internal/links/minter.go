@@ -7,11 +7,14 @@ import (
 	"fmt"
 	"log/slog"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/lance-flight/lance-flight/blobstore"
 	"github.com/lance-flight/lance-flight/internal/auth"
 	"github.com/lance-flight/lance-flight/internal/budget"
 	"github.com/lance-flight/lance-flight/internal/dataset"
 	"github.com/lance-flight/lance-flight/internal/external"
+	"github.com/lance-flight/lance-flight/internal/thumbnail"
 )
 
 // MinterConfig says where blobs are, and how others can reach them.
@@ -27,6 +30,7 @@ type MinterConfig struct {
 	PublicBases []string
 	// SigningKey is the secret for server links. If it is nil, one is kept under the root.
 	SigningKey []byte
+	Registerer prometheus.Registerer
 	Logger     *slog.Logger
 }
 
@@ -41,6 +45,7 @@ type Minter struct {
 	publicBases publicBases
 	keys        *linkKeys
 	references  knownReferences
+	thumbnails  *thumbnail.Maker
 }
 
 // NewMinter checks its configuration without touching the store.
@@ -48,7 +53,8 @@ func NewMinter(config MinterConfig) (m *Minter, err error) {
 	m = &Minter{
 		catalog: config.Catalog, store: config.Store, externals: config.Externals,
 		scheduler: config.Scheduler, budget: config.Budget,
-		keys: &linkKeys{root: config.Store, logger: cmp.Or(config.Logger, slog.New(slog.DiscardHandler))},
+		thumbnails: thumbnail.NewMaker(config.Budget, config.Registerer),
+		keys:       &linkKeys{root: config.Store, logger: cmp.Or(config.Logger, slog.New(slog.DiscardHandler))},
 	}
 	if m.publicBases, err = parsePublicBases(config.PublicBases); err != nil {
 		return nil, err

@@ -1,6 +1,7 @@
 package links
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -25,11 +26,15 @@ type LinkedBlob struct {
 	Length  int64
 	// ETag is a strong validator, the same for every link to these bytes on every replica.
 	ETag string
+	// ThumbnailETag is that of the thumbnail, if the link asks for one. It is known before the thumbnail is made.
+	ThumbnailETag string
 
 	minter *Minter
 	link   auth.Link
 	object blobstore.Object
 	read   *diskcache.Read // set for an external blob
+
+	thumbnail []byte // set by Served
 }
 
 // OpenLink checks a link's token, and that its blob is still there and still allowed.
@@ -72,9 +77,16 @@ func (m *Minter) OpenLink(ctx context.Context, token string) (*LinkedBlob, error
 	if link.External { // it must not change, but if it does, caches should notice
 		identity = fmt.Appendf(identity, " %d %d", info.Size, info.Modified.UnixNano())
 	}
-	digest := sha256.Sum256(identity)
-	blob.ETag = fmt.Sprintf(`"%x"`, digest[:16])
+	blob.ETag = etagOf(identity)
+	if link.Thumbnail != 0 {
+		blob.ThumbnailETag = thumbnailETag(link, info)
+	}
 	return blob, nil
+}
+
+func etagOf(identity []byte) string {
+	digest := sha256.Sum256(identity)
+	return fmt.Sprintf(`"%x"`, digest[:16])
 }
 
 // ContentType returns the type that the link was minted with, or else that of the
@@ -93,6 +105,9 @@ func (b *LinkedBlob) ContentType(ctx context.Context, start []byte) (string, err
 // Open streams a range of the blob, which must lie within Length, in flat memory.
 func (b *LinkedBlob) Open(ctx context.Context, offset, length int64) io.ReadCloser {
 	account := b.minter.budget.NewAccount(ctx)
+	if b.thumbnail != nil {
+		return &thumbnailReader{ctx, account, b.Length, bytes.NewReader(b.thumbnail[offset : offset+length])}
+	}
 	return &linkReader{
 		stream:   b.minter.scheduler.Stream(b.read.Context(ctx), account, b.extent(offset, length)),
 		account:  account,

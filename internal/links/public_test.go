@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lance-flight/lance-flight/blobstore"
+	"github.com/lance-flight/lance-flight/internal/budget"
 )
 
 func TestPublicBasesMatchWholeSegmentsAndTheLongestWins(t *testing.T) {
@@ -44,7 +45,10 @@ func TestAPublicRootNeedsAKeyOfItsOwn(t *testing.T) {
 	t.Cleanup(func() { require.NoError(t, root.Close()) })
 
 	for folder, exposed := range map[string]bool{"link": true, "www": true, "link/one.lance": false, "other": false} {
-		config := MinterConfig{Store: root, PublicURL: testPublicURL, PublicBases: []string{filepath.Join(dir, folder) + "=http://cdn.test"}}
+		config := MinterConfig{
+			Store: root, Budget: budget.New(1<<20, nil),
+			PublicURL: testPublicURL, PublicBases: []string{filepath.Join(dir, folder) + "=http://cdn.test"},
+		}
 		if _, err := NewMinter(config); exposed {
 			require.ErrorContains(t, err, "--signing-key-file", folder)
 		} else {

@@ -22,6 +22,8 @@ type signing struct {
 	lifetime    time.Duration
 	inexact     bool // a URL may open more than its blob
 	contentType string
+	thumbnail   int64 // 0 for the blob itself
+	linksOnly   bool
 
 	// These are looked up for the first link that needs them.
 	signer  *auth.LinkSigner
@@ -38,6 +40,9 @@ func (s *signing) mint(ctx context.Context, version uint64, blobs []scan.Blob) (
 	}
 
 	linkedUntil := time.Now().UTC().Add(s.lifetime).Truncate(time.Millisecond)
+	if s.thumbnail != 0 {
+		linkedUntil = thumbnailExpiry(time.Now().UTC(), s.lifetime)
+	}
 	for i := range blobs {
 		if urls[i] != nil || !wantsURL(&blobs[i]) {
 			continue
@@ -53,8 +58,8 @@ func (s *signing) mint(ctx context.Context, version uint64, blobs []scan.Blob) (
 
 // presign leaves the URL empty where a server link has to do.
 func (s *signing) presign(ctx context.Context, blob *scan.Blob) (opening, error) {
-	// A store cannot add the headers that stop a page from running.
-	if !blob.Object.Store.CanPresign() || mediatype.RunsAsPage(s.contentType) {
+	// A store cannot scale an image, or add the headers that stop a page from running.
+	if s.linksOnly || s.thumbnail != 0 || !blob.Object.Store.CanPresign() || mediatype.RunsAsPage(s.contentType) {
 		return opening{}, nil
 	}
 	whole, err := s.isWhole(ctx, blob)
@@ -83,7 +88,7 @@ func (s *signing) link(ctx context.Context, version uint64, blob *scan.Blob, exp
 	}
 	link := auth.Link{
 		Dataset: s.dataset, Object: blob.Object.Key, Offset: blob.Offset, Length: blob.Length,
-		ContentType: s.contentType, Expires: expires,
+		ContentType: s.contentType, Thumbnail: s.thumbnail, Expires: expires,
 	}
 	if blob.Object.Store != s.store {
 		link.Object, link.External = blob.Object.URL(), true

@@ -1,6 +1,7 @@
 package links
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -29,15 +30,29 @@ func (m *Minter) Public() Mint {
 
 // Signed mints the URLs of one request, which expire.
 func (m *Minter) Signed(request wire.SignedURLRequest) (Mint, error) {
-	lifetime, err := urlLifetime(request.ExpiresInSeconds)
+	signed, err := m.newSigning(request.Dataset, request.ExpiresInSeconds, request.LinkOptions)
 	if err == nil && request.ContentType != "" {
 		err = checkContentType(request.ContentType)
 	}
-	signed := &signing{
-		Minter: m, dataset: request.Dataset, lifetime: lifetime, contentType: request.ContentType,
-		inexact: request.Exact != nil && !*request.Exact,
+	if err != nil {
+		return nil, err
 	}
-	return signed.mint, err
+	signed.contentType = request.ContentType
+	signed.inexact = request.Exact != nil && !*request.Exact
+	return signed.mint, nil
+}
+
+func (m *Minter) newSigning(dataset string, seconds *uint64, options wire.LinkOptions) (*signing, error) {
+	lifetime, err := urlLifetime(seconds)
+	if err := cmp.Or(err, options.Check()); err != nil {
+		return nil, err
+	}
+	signed := &signing{Minter: m, dataset: dataset, lifetime: lifetime}
+	signed.linksOnly = options.Presign != nil && !*options.Presign
+	if options.Thumbnail != nil {
+		signed.thumbnail = int64(*options.Thumbnail)
+	}
+	return signed, nil
 }
 
 func urlLifetime(seconds *uint64) (time.Duration, error) {
@@ -67,12 +82,12 @@ func mintIn(ctx context.Context, table *scan.Table, blobs []scan.Blob, mint Mint
 
 // Read starts to run a plan, with signed URLs where it asks for them. The caller closes the stream.
 func (m *Minter) Read(ctx context.Context, table *scan.Table, plan *ticket.Plan, options scan.Options) (*scan.Stream, error) {
-	lifetime, err := urlLifetime(plan.URLSeconds)
+	signed, err := m.newSigning(table.Name, plan.URLSeconds, plan.Links)
 	if err != nil {
 		return nil, err
 	}
 	if plan.WantsURLs() {
-		options.Mint = (&signing{Minter: m, dataset: table.Name, lifetime: lifetime}).forScan()
+		options.Mint = signed.forScan()
 	}
 	return table.Read(table.NewRead().Context(ctx), plan, options)
 }

@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/lance-flight/lance-flight/internal/links"
 	"github.com/lance-flight/lance-flight/internal/mediatype"
@@ -16,21 +18,23 @@ import (
 func (h *handler) serveLink(x *exchange) error {
 	blob, err := h.Minter.OpenLink(x.request.Context(), x.rest)
 	if err != nil {
-		if wire.ReasonOf(err) == wire.ExternalUnavailable {
-			return statusError{err, http.StatusNotFound}
-		}
-		return err
+		return linkFailure(err)
 	}
 	x.dataset = blob.Dataset
 
 	asked, header := x.request.Header, x.Header()
+	// A client that has the thumbnail needs none made, whether or not this server has kept it.
+	if etag := blob.ThumbnailETag; etag != "" && asked.Get("If-Match") == "" && asked.Get("If-None-Match") == etag {
+		return sendNotModified(x, etag)
+	}
+	if blob, err = blob.Served(x.request.Context()); err != nil {
+		return linkFailure(err)
+	}
 	if match := asked.Get("If-Match"); match != "" && !listsETag(match, blob.ETag, false) {
 		return refusal(http.StatusPreconditionFailed, "If-Match does not name this blob's ETag")
 	}
 	if listsETag(asked.Get("If-None-Match"), blob.ETag, true) {
-		describeCaching(header, blob)
-		x.WriteHeader(http.StatusNotModified)
-		return nil
+		return sendNotModified(x, blob.ETag)
 	}
 
 	part, status := byteRange{0, blob.Length}, http.StatusOK
@@ -44,6 +48,19 @@ func (h *handler) serveLink(x *exchange) error {
 		}
 	}
 	return sendBlob(x, blob, part, status)
+}
+
+func linkFailure(err error) error {
+	if wire.ReasonOf(err) == wire.ExternalUnavailable {
+		return statusError{err, http.StatusNotFound}
+	}
+	return err
+}
+
+func sendNotModified(x *exchange, etag string) error {
+	describeCaching(x.Header(), etag)
+	x.WriteHeader(http.StatusNotModified)
+	return nil
 }
 
 // sendBlob reads the first bytes before it sends the header, so that a store's failure gets its own status.
@@ -71,7 +88,7 @@ func sendBlob(x *exchange, blob *links.LinkedBlob, part byteRange, status int) e
 	}
 
 	header := x.Header()
-	describeCaching(header, blob)
+	describeCaching(header, blob.ETag)
 	header.Set("Accept-Ranges", "bytes")
 	header.Set("Content-Type", contentType)
 	header.Set("Content-Length", strconv.FormatInt(part.length, 10))
@@ -79,6 +96,9 @@ func sendBlob(x *exchange, blob *links.LinkedBlob, part byteRange, status int) e
 	if mediatype.ShowsInline(contentType) {
 		header.Set("Content-Disposition", "inline")
 		header.Set("Content-Security-Policy", inlinePolicy)
+	}
+	if name := x.request.URL.Query().Get("filename"); name != "" {
+		header.Set("Content-Disposition", attachmentNamed(name))
 	}
 	if status == http.StatusPartialContent {
 		header.Set("Content-Range", fmt.Sprintf("bytes %d-%d/%d", part.offset, part.offset+part.length-1, blob.Length))
@@ -91,12 +111,24 @@ func sendBlob(x *exchange, blob *links.LinkedBlob, part byteRange, status int) e
 	return err
 }
 
+// attachmentNamed always encodes the name, since browsers take a "%" in a plain one for an escape. Folders are left
+// out, and what could break a line or disguise an extension is replaced.
+func attachmentNamed(name string) string {
+	name = strings.Map(func(r rune) rune {
+		if unicode.In(r, unicode.Cc, unicode.Bidi_Control) {
+			return '_'
+		}
+		return r
+	}, name[strings.LastIndexAny(name, `/\`)+1:])
+	return "attachment; filename*=UTF-8''" + strings.ReplaceAll(url.QueryEscape(name), "+", "%20")
+}
+
 // inlinePolicy also lets the viewer that a browser wraps around a picture or a film load it.
 const inlinePolicy = inertPolicy + "; img-src 'self'; media-src 'self'; style-src 'unsafe-inline'"
 
 // describeCaching makes caches ask again, so that an expired or erased blob is not shown from one.
-func describeCaching(header http.Header, blob *links.LinkedBlob) {
-	header.Set("ETag", blob.ETag)
+func describeCaching(header http.Header, etag string) {
+	header.Set("ETag", etag)
 	header.Set("Cache-Control", "private, no-cache")
 }
 

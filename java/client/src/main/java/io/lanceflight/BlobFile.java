@@ -126,6 +126,18 @@ public final class BlobFile implements AutoCloseable {
         Json.with(column, "expires_in_seconds", validFor.toSeconds(), "exact", exact));
   }
 
+  /** A URL that serves the image scaled to fit a square of 16 to 2048 pixels, for an hour. */
+  public Optional<BlobUrl> thumbnailUrl(int pixels) {
+    return thumbnailUrl(pixels, Duration.ofHours(1));
+  }
+
+  /** A blob that cannot be scaled is served as it is. */
+  public Optional<BlobUrl> thumbnailUrl(int pixels, Duration validFor) {
+    return url(
+        "signed_url",
+        Json.with(column, "expires_in_seconds", validFor.toSeconds(), "thumbnail", pixels));
+  }
+
   /** A URL for an object that anyone can read, if this is in one. */
   public Optional<BlobUrl> publicUrl() {
     return url("public_url", column);

@@ -101,6 +101,11 @@ public final class ScanOptions {
       return set("expires_in_seconds", seconds);
     }
 
+    /** Has those URLs serve images scaled to fit a square of 16 to 2048 pixels. */
+    public Builder thumbnail(int pixels) {
+      return set("thumbnail", pixels);
+    }
+
     public ScanOptions build() {
       Map<String, Object> all = Json.with(keys, "op", "scan");
       all.putAll(rows.keys);
