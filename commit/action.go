@@ -32,6 +32,8 @@ type Action struct {
 	Result any
 	// Drops is set if the action's fate must outlive the dataset.
 	Drops bool
+	// Upkeep is set if nobody asked for the change, and it leaves the rows and their order as they are.
+	Upkeep bool
 }
 
 // Check refuses a name or a message that is too long.

@@ -35,7 +35,7 @@ func (l *Log) Apply(ctx context.Context, d *draft.Draft, a Action, plan Planner)
 	}
 	var receipt string
 	once := guard{
-		label: label{a.Operation, l.Author, a.Message},
+		label: label{operation: a.Operation, author: l.Author, message: a.Message, upkeep: a.Upkeep},
 		check: func(ctx context.Context, head *history.Snapshot) error { return l.checkFirst(ctx, a, head) },
 		addReceipts: func(next *nextVersion) {
 			if a.Request != "" {

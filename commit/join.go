@@ -50,7 +50,7 @@ func (r *request) runJoined(ctx context.Context) (*history.Snapshot, error) {
 	defer d.End()
 	once := guard{
 		check: r.check, addReceipts: r.addReceipts, creates: !r.mode.Rule().OnlyKnown,
-		label: label{string(r.mode), r.log.Author, r.asked.Message},
+		label: label{operation: string(r.mode), author: r.log.Author, message: r.asked.Message},
 	}
 	return r.log.apply(ctx, d, once, func(ctx context.Context, head *history.Snapshot) (*Change, error) {
 		change, err := plan(ctx, head)

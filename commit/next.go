@@ -60,7 +60,10 @@ func (n *nextVersion) apply(change *edit.Change) error {
 }
 
 // label is what the history says of a version. Any part may be empty.
-type label struct{ operation, author, message string }
+type label struct {
+	operation, author, message string
+	upkeep                     bool
+}
 
 func (n *nextVersion) describe(l label) {
 	for property, value := range map[string]string{
@@ -69,6 +72,9 @@ func (n *nextVersion) describe(l label) {
 		if value != "" {
 			n.Transaction.Properties[property] = value
 		}
+	}
+	if l.upkeep {
+		n.Transaction.Properties[history.UpkeepProperty] = "true"
 	}
 }
 

@@ -4,10 +4,12 @@ import sys
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pyarrow as pa
 import pytest
 
 from harness import REPO, Root, Server, blob_table, refused
+from harness.access import token_of, write_tokens
 from harness.cli import Cli
 from harness.vitals import eventually, exposition, metric
 
@@ -139,6 +141,38 @@ def test_a_lance_writer_with_an_old_handle_gets_through(client, root, name):
     appending.insert(pa.table({"id": [8]}))
     deleting.delete("id = 3")
     assert ids(client, name) == [0, 1, 2, 4, 5, 6, 7, 8]
+
+
+@pytest.mark.parametrize("stable", [False, True], ids=["addresses", "stable ids"])
+def test_a_late_index_build_of_lances_is_told_to_retry(serve, stable):
+    vectors = pa.FixedSizeListArray.from_arrays(np.random.default_rng(0).random(3308 * 8, np.float32), 8)
+    table, idle = pa.table({"id": range(3308), "vector": vectors}), serve()
+    idle.client.put("d", table[:3000], stable_row_ids=stable)
+    idle.client.action("create_index", "d", column="vector", type="ivf_flat")
+    idle.client.put("d", table[3000:3300])
+    late = idle.root.lance("d")
+    idle.client.put("d", table[3300:], max_rows_per_file=1)
+    client = serve(*OFTEN).client
+    settled(client, "d")
+    with pytest.raises(Exception, match=r"(?i)retryable"):
+        late.optimize.optimize_indices()
+
+    client.action("delete", "d", filter="id >= 3100 AND id < 3200")
+    for version in range(late.version, settled(client, "d")["version"] + 1):
+        nearest = {"column": "vector", "q": vectors[3005].as_py(), "k": 5, "nprobes": 100}
+        dataset = idle.root.lance("d", version=version)
+        indexed, exact = (dataset.to_table(nearest={**nearest, "use_index": use})["id"] for use in (True, False))
+        assert indexed == exact
+
+
+def test_a_token_named_upkeep_is_a_writer_like_any_other(serve, tmp_path):
+    server = serve("--auth-file", write_tokens(tmp_path / "auth.json", upkeep={"*": "admin"}))
+    client = server.connect(token=token_of("upkeep"))
+    read = scattered(client, "d")
+    client.action("compact", "d")
+    client.stage("d", rows(8), upload="late")
+    with refused("COMMIT_CONFLICT", "if_version"):
+        client.action("commit", "d", uploads=["late"], if_version=read)
 
 
 def test_a_tables_own_cleanup_settings_are_obeyed(client, root, name):

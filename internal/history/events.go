@@ -21,12 +21,11 @@ const (
 	OperationProperty = "lance_flight.operation"
 	// AuthorProperty holds the name of the caller's token.
 	AuthorProperty = "lance_flight.author"
+	// UpkeepProperty marks a version that upkeep made. Its author does not tell, since a token can have any name.
+	UpkeepProperty = "lance_flight.upkeep"
 	// MessageProperty is where Lance keeps a commit message.
 	MessageProperty = "__lance_commit_message"
 )
-
-// UpkeepAuthor is the author of the versions that upkeep makes.
-const UpkeepAuthor = "upkeep"
 
 // Event is a version that did more than append, as far as a late writer cares.
 type Event struct {
@@ -47,8 +46,7 @@ func EventOf(manifest *lance.Manifest, transaction *lance.Transaction) Event {
 		e.Operation = lance.OpAppend // Whoever worked from no version at all was racing to do the same.
 	case transaction != nil:
 		e.Operation = transaction.Operation
-		keepsRows := e.Operation == lance.OpRewrite || e.Operation == lance.OpCreateIndex
-		e.Upkeep = keepsRows && transaction.Properties[AuthorProperty] == UpkeepAuthor
+		e.Upkeep = transaction.Properties[UpkeepProperty] != ""
 	}
 	if e.changesFields() {
 		e.Schema = manifest.Schema

@@ -4,7 +4,7 @@ import (
 	"github.com/lance-flight/lance-flight/internal/scan"
 )
 
-// Backlog is what [Dataset.CatchUp] has to do. The zero value is nothing.
+// Backlog is what [Dataset.MergeTiers] and [Dataset.ExtendIndexes] have to do. The zero value is nothing.
 type Backlog struct {
 	// Fragments would be rewritten.
 	Fragments int
@@ -13,7 +13,7 @@ type Backlog struct {
 }
 
 // BacklogOf does no I/O. A manifest does not say how large blob files are, so fragments that are well filled only by
-// those count as small until a compaction or CatchUp in this process has weighed them.
+// those count as small until a compaction in this process has weighed them.
 func BacklogOf(table *scan.Table) (backlog Backlog) {
 	m := table.Manifest
 	loads := make([]load, len(m.Fragments))

@@ -25,10 +25,11 @@ func (d *Dataset) Compact(ctx context.Context, request wire.CompactRequest) (*wi
 	return d.compact(ctx, request, mergeAll)
 }
 
-// CatchUp works off the [Backlog] in one version, or none: it merges fragments of like size, and extends the indexes.
-// Unlike Compact, it may follow every append, since its cost is then still O(n log n).
-func (d *Dataset) CatchUp(ctx context.Context, note wire.Note) (*wire.CompactResult, error) {
-	return d.compact(ctx, wire.CompactRequest{Note: note}, mergeTiers)
+// MergeTiers is upkeep's compaction. Unlike Compact, it may follow every append, since its cost is then still
+// O(n log n). It leaves the indexes to [Dataset.ExtendIndexes]: a rewrite cannot tell Lance's writers of new segments,
+// so one of theirs that is being built would come to cover the same rows.
+func (d *Dataset) MergeTiers(ctx context.Context) (*wire.CompactResult, error) {
+	return d.compact(ctx, wire.CompactRequest{}, mergeTiers)
 }
 
 func (d *Dataset) compact(ctx context.Context, request wire.CompactRequest, merge merging) (*wire.CompactResult, error) {
@@ -43,6 +44,7 @@ func (d *Dataset) compact(ctx context.Context, request wire.CompactRequest, merg
 	action := commit.Action{Named: request.Named, Note: request.Note, Body: request, Result: &c.result}
 	plan := d.pastAppends(c.plan)
 	if merge == mergeTiers {
+		action.Upkeep = true
 		plan = d.pastOtherRows(plan)
 	}
 	made, err := d.Log.Apply(ctx, files, action, plan)

@@ -18,9 +18,12 @@ func foreignIndexes(m *lance.Manifest) []lance.Index {
 	})
 }
 
-// keepIndexes adds to a compaction, which may rewrite nothing, a new segment for each index that loses a fragment or is
-// to catch up. A purge builds those anew that may hold values which are gone.
+// keepIndexes adds to a compaction, which may rewrite nothing, a new segment for each index that loses a fragment.
+// A purge builds those anew that may hold values which are gone.
 func (c *compaction) keepIndexes(ctx context.Context, table *scan.Table, change *edit.Change) error {
+	if c.merge == mergeTiers {
+		return nil
+	}
 	var after *scan.Table
 	for _, spec := range buildableIndexes(table.Manifest) {
 		segments := segmentsOf(table.Manifest, spec.name)
@@ -31,8 +34,7 @@ func (c *compaction) keepIndexes(ctx context.Context, table *scan.Table, change 
 		loses := slices.ContainsFunc(change.Rewrites, func(rewrite edit.Rewrite) bool {
 			return slices.ContainsFunc(rewrite.Old, func(id lance.FragmentID) bool { return isIndexed(segments, id) })
 		})
-		lags := c.merge == mergeTiers && !coverAll(segments, table.Manifest.Fragments)
-		if !anew && !loses && !lags {
+		if !anew && !loses {
 			continue
 		}
 		if after == nil {

@@ -11,7 +11,7 @@ import (
 	"github.com/lance-flight/lance-flight/internal/lance/edit"
 )
 
-// pastOtherRows widens the rule of a catch-up: deletes, updates and upserts may come first too, if they leave its
+// pastOtherRows widens the rule for upkeep: deletes, updates and upserts may come first too, if they leave its
 // fragments alone. Otherwise it would never get through beside a trickle of upserts.
 func (d *Dataset) pastOtherRows(plan commit.Planner) commit.Planner {
 	return func(ctx context.Context, planned *history.Snapshot) (*commit.Change, error) {
@@ -39,7 +39,7 @@ func changesMoreThanRows(e history.Event) bool {
 	return e.Operation != lance.OpDelete && e.Operation != lance.OpUpdate
 }
 
-// stillFits reports whether all that a compaction has rewritten or indexed is as it was, and its ids are free.
+// stillFits reports whether all that a change has rewritten or indexed is as it was, and its ids are free.
 func stillFits(change *edit.Change, before, now *lance.Manifest) bool {
 	if change.FirstFragmentID > 0 && now.NextFragmentID() > change.FirstFragmentID {
 		return false

@@ -50,6 +50,33 @@ func (d *Dataset) CreateIndex(ctx context.Context, request wire.CreateIndexReque
 	return result, nil
 }
 
+// ExtendIndexes is upkeep's CreateIndex, of every index that lacks rows and is built here, in one version.
+func (d *Dataset) ExtendIndexes(ctx context.Context) error {
+	ctx = diskcache.Bypass(ctx)
+	files := d.Begin()
+	defer files.End()
+	indexes := newIndexer(d, false)
+	plan := func(ctx context.Context, table *scan.Table) (*edit.Change, error) {
+		m := table.Manifest
+		change := &edit.Change{Operation: lance.OpCreateIndex}
+		for _, spec := range buildableIndexes(m) {
+			if coverAll(segmentsOf(m, spec.name), m.Fragments) {
+				continue
+			}
+			if err := indexes.addTo(ctx, change, table, spec, segmentsToKeep(m, spec)); err != nil {
+				return nil, err
+			}
+		}
+		if change.NewIndexes == nil {
+			return nil, nil
+		}
+		return change, nil
+	}
+	made, err := d.Log.Apply(ctx, files, commit.Action{Upkeep: true}, d.pastOtherRows(d.pastAppends(plan)))
+	indexes.tidy(ctx, made, err)
+	return err
+}
+
 // DropIndex takes an index out of the manifest. Its files go with the versions that have it.
 func (d *Dataset) DropIndex(ctx context.Context, request wire.DropIndexRequest) (*wire.VersionResult, error) {
 	files := d.Begin()

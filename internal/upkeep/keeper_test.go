@@ -304,7 +304,7 @@ func TestUpkeepPassesChangesToOtherFragmentsAndRedoesItsOwn(t *testing.T) {
 				}
 				return do()
 			})
-			Must(s.open("d").CatchUp(t.Context(), wire.Note{}))(t)
+			Must(s.open("d").MergeTiers(t.Context()))(t)
 			require.Equal(t, c.files, s.count(endsAFile))
 			require.EqualValues(t, 108-c.files, writer.latest("d").Rows())
 		})

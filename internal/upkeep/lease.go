@@ -67,7 +67,7 @@ func acquire(ctx context.Context, f *folder.Folder, holder string, last *sightin
 		return err
 	}
 	if other != nil {
-		if *other != last.lease {
+		if other.Holder != last.Holder || !other.Renewed.Equal(last.Renewed) {
 			*last = sighting{*other, f.Now()}
 		}
 		if f.Now().Sub(last.at) < leaseSilence && f.Now().Sub(other.Renewed) < leaseAbandoned {

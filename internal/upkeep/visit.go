@@ -16,6 +16,9 @@ import (
 	"github.com/lance-flight/lance-flight/wire"
 )
 
+// author is that of the versions that upkeep makes.
+const author = "upkeep"
+
 // expiryMemory is how long it is trusted that no version can go, as a tag or an upload may end without a commit.
 const expiryMemory = time.Hour
 
@@ -99,7 +102,7 @@ func (v *visit) run(ctx context.Context, name string) (err error) {
 	if v.Dataset, err = v.keeper.catalog.Open(auth.Anyone(), name, auth.Admin); err != nil {
 		return err
 	}
-	v.Log.Author = history.UpkeepAuthor
+	v.Log.Author = author
 	newest, err := v.Log.History.FindNewest(ctx, v.Log.History.LastSeen())
 	if err == nil && newest == v.settled && v.Log.Now().Before(v.nextExpiry) {
 		return nil
@@ -183,14 +186,17 @@ func (v *visit) catchUp(ctx context.Context) error {
 			return errWriterFirst
 		}
 	}
-	result, err := v.CatchUp(ctx, wire.Note{})
+	result, err := v.MergeTiers(ctx)
 	if err != nil {
 		return err
 	}
-	v.backlog = &mutate.Backlog{}
 	v.keeper.metrics.fragments.Add(float64(result.FragmentsRemoved))
-	v.Log.Logger.Debug("upkeep caught up", "dataset", v.Log.Name, "version", result.Version,
+	v.Log.Logger.Debug("upkeep compacted", "dataset", v.Log.Name, "version", result.Version,
 		"fragments_removed", result.FragmentsRemoved, "fragments_added", result.FragmentsAdded)
+	if err := v.ExtendIndexes(ctx); err != nil {
+		return err
+	}
+	v.backlog = &mutate.Backlog{}
 	return nil
 }
 
