@@ -49,7 +49,8 @@ func (b *blobCopier) resolver(ctx context.Context, rows *convert.Table, sources 
 			if p.Null || source.blobs == emptyBlobs {
 				continue
 			}
-			if p.Descriptor = blobs.DescriptorAt(i); p.Descriptor.Kind == lance.External {
+			p.Descriptor = blobs.DescriptorAt(i)
+			if p.Descriptor.Kind == lance.External {
 				continue
 			}
 			if p.Descriptor.Size == 0 {

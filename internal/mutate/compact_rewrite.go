@@ -33,18 +33,21 @@ func (r *rewriter) rewrite(ctx context.Context, table *scan.Table, groups []frag
 	r.destination.Format = table.Manifest.FormatFor(table.Manifest.Schema)
 	output := ingest.NewOutput(ctx, r.destination)
 	defer output.Close()
-	rewrites, schema := make([]edit.Rewrite, len(groups)), table.Manifest.Schema.Marshal()
+	rewrites := make([]edit.Rewrite, len(groups))
+	schema := table.Manifest.Schema.Marshal()
 	written := map[fingerprint][]lance.Fragment{}
 	for i, group := range groups {
 		described := slices.Clone(schema)
 		for _, old := range table.Manifest.Fragments[group.start:group.end] {
-			rewrites[i].Old, described = append(rewrites[i].Old, old.ID), old.Append(described)
+			rewrites[i].Old = append(rewrites[i].Old, old.ID)
+			described = old.Append(described)
 		}
 		key := fingerprint(sha256.Sum256(described))
 		fragments, done := r.done[key]
 		if !done {
 			if r.rounds >= maxRewriteRounds {
-				return nil, wire.Errorf(wire.CommitConflict, "other writers keep changing the fragments of %s that are being compacted", table)
+				return nil, wire.Errorf(wire.CommitConflict,
+					"other writers keep changing the fragments of %s that are being compacted", table)
 			}
 			var err error
 			if fragments, err = rewriteGroup(ctx, output, table, group); err != nil {
@@ -58,7 +61,8 @@ func (r *rewriter) rewrite(ctx context.Context, table *scan.Table, groups []frag
 	if err := output.Wait(); err != nil {
 		return nil, err
 	}
-	if maps.Copy(r.done, written); len(written) > 0 {
+	maps.Copy(r.done, written)
+	if len(written) > 0 {
 		r.rounds++
 	}
 	return rewrites, nil
@@ -142,7 +146,7 @@ func (c *groupCopy) copyFragments(ctx context.Context, run fragmentRun) error {
 	})
 	for i := 0; err == nil && i < len(fragments); i++ {
 		if c.table.Manifest.WriterFlags.Has(lance.FlagStableRowIDs) {
-			err = c.lineage.add(c.table, run.start+i, live[i])
+			err = c.lineage.add(c.table, &fragments[i], live[i])
 		}
 		if err == nil {
 			err = c.add(ctx, sources[i], live[i])
@@ -172,7 +176,9 @@ func (c *groupCopy) add(ctx context.Context, source fragmentRows, live []scan.Sp
 			}
 			last := &c.step[len(c.step)-1]
 			last.rows = append(last.rows, datafile.Rows{Start: rows.Start, End: rows.Start + uint64(n)})
-			rows.Start, c.stepRows, c.stepBytes = rows.Start+uint64(n), c.stepRows+n, c.stepBytes+n*perRow
+			rows.Start += uint64(n)
+			c.stepRows += n
+			c.stepBytes += n * perRow
 			if c.stepRows >= stepRows || c.stepBytes >= stepBytes {
 				if err := c.flush(ctx); err != nil {
 					return err
@@ -185,7 +191,9 @@ func (c *groupCopy) add(ctx context.Context, source fragmentRows, live []scan.Sp
 
 func (c *groupCopy) flush(ctx context.Context) error {
 	step := c.step
-	if c.step, c.stepRows, c.stepBytes = nil, 0, 0; len(step) == 0 {
+	c.step = nil
+	c.stepRows, c.stepBytes = 0, 0
+	if len(step) == 0 {
 		return nil
 	}
 	read, err := readAll(ctx, c.table, c.output.Store.Workers(), step)
@@ -210,12 +218,11 @@ type lineage struct {
 	created, updated lance.RowVersions
 }
 
-func (l *lineage) add(table *scan.Table, place int, live []scan.Span) error {
-	ids, err := table.Fragment(&table.Manifest.Fragments[place]).RowIDs()
+func (l *lineage) add(table *scan.Table, fragment *lance.Fragment, live []scan.Span) error {
+	ids, err := table.Fragment(fragment).RowIDs()
 	if err != nil {
 		return err
 	}
-	fragment := &table.Manifest.Fragments[place]
 	created, createdErr := lance.UnmarshalRowVersions(fragment.CreatedAt)
 	updated, updatedErr := lance.UnmarshalRowVersions(fragment.UpdatedAt)
 	if err := errors.Join(createdErr, updatedErr); err != nil {

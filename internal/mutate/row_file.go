@@ -279,8 +279,7 @@ func (f *rowFile) keepIDs(fragment *lance.Fragment) error {
 		}
 		spans = append(spans, scan.Span{Start: row.from.Offset(), End: row.from.Offset() + 1})
 		if i+1 == len(f.rows) || f.rows[i+1].from.Fragment() != row.from.Fragment() {
-			place, _ := f.table.Manifest.FragmentIndex(row.from.Fragment())
-			if err := kept.add(f.table, place, spans); err != nil {
+			if err := kept.add(f.table, fragmentOf(f.table, row.from.Fragment()), spans); err != nil {
 				return err
 			}
 			spans = spans[:0]
