@@ -147,17 +147,42 @@ def batches_arrive_whole(ds, epochs):
     blobs = [random.Random(n).randbytes(300_000) for n in range(9)]
     large = lance_flight.connect(sys.argv[1]).dataset("large")
     large.put({"label": pa.array(["a", None, "b"] * 3).dictionary_encode(), "blob": blobs}, blobs=["blob"])
-    kept = list(under(large.loader(None, 4, shuffle=False), 2))
-    assert pa.concat_tables(kept).equals(large.scan(blobs="bytes"))
-    assert "lance-flight-batch" in Path("/proc/self/maps").read_text()
-    del kept
-    assert "lance-flight-batch" not in Path("/proc/self/maps").read_text()
+    batches = under(large.loader(None, 2, shuffle=False), 1, persistent_workers=True)
+    for kept in [list(batches) for _ in range(3)]:
+        assert pa.concat_tables(kept).equals(large.scan(blobs="bytes"))
+    (worker,) = batches._iterator._workers
+    trays = [file for file in Path(f"/proc/{worker.pid}/fd").iterdir() if "lance-flight-batch" in str(file.resolve())]
+    assert 1 <= len(trays) <= 4
     starved = under(large.loader(None, 4, shuffle=False, prefetch=0, transform=without_descriptors), 1)
     assert next(iter(starved))["blob"].to_pylist() == blobs[:4]
     opened = under(large.loader(["label"], 4, shuffle=False, files=["blob"]), 2)
     assert [file.read() for batch in opened for file in batch["blob"]] == blobs
     for workers in 0, 1:
         assert set(under(new(ds, transform=thread_name), workers)) == {"MainThread"}
+
+
+def on_its_own(loader, started, expected):
+    started.wait()
+    batches = under(loader, 2)
+    assert [numbers(batches), numbers(batches)] == expected
+
+
+def other_processes_have_their_own_epochs(ds, epochs):
+    started, loader, processes = multiprocessing.get_context("spawn").Event(), new(ds), []
+    for epoch, method in enumerate(["fork", "forkserver"]):
+        loader.set_epoch(epoch)
+        arguments = loader, started, epochs[epoch : epoch + 2]
+        processes.append(multiprocessing.get_context(method).Process(target=on_its_own, args=arguments))
+        processes[-1].start()
+    loader.set_epoch(3)
+    started.set()
+    assert exit_codes(processes) == [0, 0] and numbers(loader) == epochs[3]
+
+
+def exit_codes(processes):
+    for process in processes:
+        process.join()
+    return [process.exitcode for process in processes]
 
 
 def one_rank(rank, url, folder):
@@ -188,9 +213,7 @@ def ranks_agree_on_a_version(ds, epochs):
     ranks = [context.Process(target=one_rank, args=(rank, *sys.argv[1:])) for rank in range(2)]
     for process in ranks:
         process.start()
-    for process in ranks:
-        process.join()
-    assert [process.exitcode for process in ranks] == [0, 0]
+    assert exit_codes(ranks) == [0, 0]
 
 
 def main():
@@ -207,6 +230,7 @@ def main():
         a_job_resumes_on_other_ranks,
         stateful_data_loaders_resume,
         batches_arrive_whole,
+        other_processes_have_their_own_epochs,
         ranks_agree_on_a_version,
     ):
         case(ds, epochs)

@@ -9,9 +9,7 @@ import pyarrow.compute as pc
 
 from . import _reading, _sources, _writing
 from ._batches import BatchReader
-from ._blob import RESULT_KEY
-from ._blob_file import BlobFile
-from ._columns import is_a
+from ._blob_file import BlobFile, blob_files
 from ._hints import Hints, Orient
 from ._loader import Loader
 from ._preview import preview
@@ -21,7 +19,6 @@ from ._selection import Order, as_indices
 from ._upkeep import Metric, Upkeep
 from ._writing import Uploads
 
-_EXTERNAL_KIND = 3
 _POSITIONS = (["_rowid"], ["_rowaddr"])
 
 Rows = Iterable[int] | None
@@ -358,16 +355,7 @@ class Dataset(Upkeep):
         """Opens each selected row's blob as a file, and gives None for a null. No payload is read yet."""
         chosen = _reading.selector(indices, ids, addresses)
         table = self.scan([column], filter, with_row_address=True, version=version, **chosen)
-        if RESULT_KEY not in (table.field(0).metadata or {}):
-            raise ValueError(f"column {column!r} of {self.name!r} is not a blob column")
-        at = {"dataset": self.name, "column": column, **_reading.pin_of(table.schema)}
-
-        def opened(descriptor: Mapping[str, Any], address: int) -> BlobFile:
-            unsized = descriptor["kind"] == _EXTERNAL_KIND and descriptor["size"] == 0
-            return BlobFile(self._connection, {**at, "addresses": [address]}, None if unsized else descriptor["size"])
-
-        rows = zip(table[0].to_pylist(), table[1].to_pylist(), strict=True)
-        return [None if descriptor is None else opened(descriptor, address) for descriptor, address in rows]
+        return blob_files(self._connection, self.name, table, column)
 
     def url(
         self, column: str, index: int, *, expires_in_seconds: int = 3600, content_type: str | None = None

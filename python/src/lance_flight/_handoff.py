@@ -1,9 +1,14 @@
-"""Hands tables from a worker to its parent in shared memory. Pickled through a pipe, each is copied five times."""
+"""Hands tables from a worker to its parent through shared memory.
+
+Pickled through a pipe, a table is copied five times. Here it is copied twice, through pages that are used again.
+"""
 
 import contextlib
 import ctypes
+import os
 import pickle
 import sys
+import threading
 from multiprocessing import reduction
 from typing import Any
 
@@ -12,6 +17,11 @@ import pyarrow as pa
 # Below this, passing a file descriptor costs more than it saves.
 _MIN_BYTES = 512 << 10
 _CLOSE_ON_EXEC = 1
+# A tray is a file in memory: one of these bytes, and then an Arrow stream.
+_EMPTY, _FULL = b"\0", b"\1"
+
+_trays: list[int] = []
+_filling = threading.Lock()
 
 
 def share_tables() -> None:
@@ -21,24 +31,39 @@ def share_tables() -> None:
 
 
 def _send(table: pa.Table) -> Any:
-    # A queue drops what it cannot pickle, so a lack of descriptors or memory must not raise.
-    with contextlib.suppress(OSError):
-        if table.get_total_buffer_size() >= _MIN_BYTES:
-            return _receive, (_write(table),)
+    if table.get_total_buffer_size() >= _MIN_BYTES:
+        # A queue drops what it cannot pickle, so a lack of descriptors or memory must not raise.
+        with _filling, contextlib.suppress(OSError):
+            return _receive, _fill(_empty_tray(), table)
     return table.__reduce_ex__(pickle.DEFAULT_PROTOCOL)
 
 
-def _write(table: pa.Table) -> Any:
-    """Unlike /dev/shm, a memfd has no small quota in a container. Conda's Python lacks `os.memfd_create`."""
-    descriptor = ctypes.CDLL(None).memfd_create(b"lance-flight-batch", _CLOSE_ON_EXEC)
-    if descriptor < 0:
+def _empty_tray() -> int:
+    for tray in _trays:
+        if os.pread(tray, 1, 0) != _FULL:
+            return tray
+    # Unlike /dev/shm, a memfd has no small quota in a container. Conda's Python lacks `os.memfd_create`.
+    tray = int(ctypes.CDLL(None).memfd_create(b"lance-flight-batch", _CLOSE_ON_EXEC))
+    if tray < 0:
         raise OSError("memfd_create failed")
-    with open(descriptor, "wb") as memory:
+    _trays.append(tray)
+    return tray
+
+
+def _fill(tray: int, table: pa.Table) -> tuple[Any, int]:
+    with open(tray, "r+b", closefd=False) as memory:
+        memory.seek(1)
         with pa.ipc.new_stream(memory, table.schema) as writer:
             writer.write_table(table)
-        return reduction.DupFd(descriptor)
+        size = memory.tell() - 1
+    handle = reduction.DupFd(tray)
+    os.pwrite(tray, _FULL, 0)
+    return handle, size
 
 
-def _receive(handle: Any) -> pa.Table:
-    with open(handle.detach(), "rb") as memory, pa.memory_map(f"/proc/self/fd/{memory.fileno()}") as mapped:
-        return pa.ipc.open_stream(mapped).read_all()
+def _receive(handle: Any, size: int) -> pa.Table:
+    with open(handle.detach(), "r+b") as memory:
+        memory.seek(1)
+        stream = memory.read(size)
+        os.pwrite(memory.fileno(), _EMPTY, 0)
+    return pa.ipc.open_stream(stream).read_all()

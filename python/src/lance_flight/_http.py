@@ -16,6 +16,19 @@ from ._settings import Settings
 _GATEWAY_STATUSES = (502, 503, 504)
 
 
+class _Body:
+    """Reads a response straight into Arrow's memory, whose pages are reused, where `bytes` would fault in new ones."""
+
+    closed = False
+
+    def __init__(self, response: http.client.HTTPResponse) -> None:
+        self._response = response
+
+    def read(self, size: int) -> pa.Buffer:
+        buffer = pa.allocate_buffer(size)
+        return buffer[: self._response.readinto(memoryview(buffer).cast("B"))]
+
+
 class HttpTransport:
     def __init__(self, url: str, settings: Settings, timeout: float | None = None) -> None:
         self._timeout = timeout
@@ -70,7 +83,7 @@ class HttpTransport:
     def read(self, ticket: bytes) -> Iterator[Any]:
         """Yields the schema, then the batches."""
         with self._call("/v1/read", ticket, Accept="application/vnd.apache.arrow.stream") as response:
-            reader = pa.ipc.open_stream(response)
+            reader = pa.ipc.open_stream(_Body(response))
             yield reader.schema
             yield from reader
 

@@ -157,8 +157,9 @@ class Loader:
 
     def set_epoch(self, epoch: int) -> None:
         """Names the epoch of the next pass. Setting the epoch that was resumed keeps its place."""
-        start = self._passes.read().start
-        if epoch != start.epoch:
+        board = self._passes.read()
+        start = board.start
+        if epoch != start.epoch or board.by_workers:
             self._cursor = None
         stays = epoch == start.epoch and not (self._cursor and self._cursor.finished)
         self._passes.move_to(start if stays else start.at_epoch(int(epoch)))

@@ -1,9 +1,11 @@
 """Decides where each pass over a loader starts, for the process that owns it and its DataLoader's workers alike."""
 
 import contextlib
+import functools
 import multiprocessing
 import os
 import pickle
+import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from multiprocessing.context import get_spawning_popen
@@ -14,6 +16,8 @@ from ._schedule import Position
 
 _BOARD_BYTES = 64 << 10
 _PASSES_KEPT = 8
+
+_alive: "weakref.WeakSet[Passes]" = weakref.WeakSet()
 
 
 @dataclass
@@ -57,47 +61,58 @@ class Board:
         return next((found for found in reversed(self.passes) if found.key == key), None)
 
 
+@functools.cache
+def _lock() -> Any:
+    """Only this context's locks reach children of every start method. It outlives loaders, as a child starts late."""
+    return multiprocessing.get_context("spawn").RLock()
+
+
 class Passes:
-    """Keeps a `Board` in memory that child processes share. One that steers it, or a pickled copy, gets its own."""
+    """Keeps a `Board` in memory that it shares with its workers. Any other process, or a copy, gets its own."""
 
     def __init__(self, board: Board) -> None:
         self._joined = 0
         self._own(board)
+        _alive.add(self)
 
     def _own(self, board: Board) -> None:
         self._owner = os.getpid()
-        self._board = board
+        self._board = board  # As this process last saw it.
         self._last_move = board.moves, board.start
-        self._memory: Any = None
+        self._shared: tuple[Any, Any] | None = None
         if _torch.is_installed() and not _torch.worker():
-            # Only this context's locks reach workers of every start method.
-            self._memory = multiprocessing.get_context("spawn").Array("c", _BOARD_BYTES)
-            self._memory.raw = pickle.dumps(board)
+            with contextlib.suppress(OSError):  # Without shared memory, there are no workers either.
+                memory = multiprocessing.RawArray("c", _BOARD_BYTES)
+                memory.raw = pickle.dumps(board)
+                self._shared = memory, _lock()
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return super().__reduce_ex__(protocol) if get_spawning_popen() else (Passes, (self.read(),))
+        board = self.read()
+        return super().__reduce_ex__(protocol) if get_spawning_popen() else (Passes, (board,))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        _alive.add(self)
 
     @contextlib.contextmanager
-    def _edit(self) -> Iterator[Board]:
-        if self._memory is None:
+    def _edit(self, steering: bool = False) -> Iterator[Board]:
+        if self._owner != os.getpid() and (steering or not _torch.worker()):
+            self._own(self._board)
+        if self._shared is None:
             yield self._board
             return
-        with self._memory.get_lock():
-            board = pickle.loads(self._memory.raw)
+        memory, lock = self._shared
+        with lock:
+            board = self._board = pickle.loads(memory.raw)
             yield board
-            self._memory.raw = pickle.dumps(board)
-
-    def _steer(self) -> contextlib.AbstractContextManager[Board]:
-        if self._owner != os.getpid():
-            self._own(self.read())
-        return self._edit()
+            memory.raw = pickle.dumps(board)
 
     def read(self) -> Board:
         with self._edit() as board:
             return replace(board)
 
     def move_to(self, start: Position) -> None:
-        with self._steer() as board:
+        with self._edit(steering=True) as board:
             board.start = start
             board.begun = board.by_workers = False
             board.moves += 1
@@ -105,7 +120,7 @@ class Passes:
 
     def begin(self) -> Position:
         """Begins a pass in this process."""
-        with self._steer() as board:
+        with self._edit(steering=True) as board:
             return board.begin(board.next_start, by_workers=False)
 
     def join(self, worker: _torch.Worker, saved: Cursor | None) -> Cursor:
@@ -136,3 +151,13 @@ class Passes:
         if self._joined == 1 and moves != board.moves:
             return start  # The owner moved on while these workers were starting, and meant that for the next pass.
         return board.begin(board.next_start, by_workers=True)
+
+
+def _before_fork() -> None:
+    """Reading brings each board up to date for the child, and makes it this process's own to share."""
+    for passes in list(_alive):
+        passes.read()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork)

@@ -25,6 +25,10 @@ def as_indices(indices: Iterable[int]) -> pa.Array:
     return numbers.cast(pa.int64())
 
 
+def _digest(indices: pa.Array) -> str:
+    return hashlib.sha256((indices.buffers()[1] or b"")[: 8 * len(indices)]).hexdigest()[:16]
+
+
 @dataclass(frozen=True)
 class Order:
     """The settings that decide an epoch's rows, and so cannot change when it is resumed."""
@@ -38,7 +42,7 @@ class Order:
     @functools.cached_property
     def summary(self) -> dict[str, Any]:
         """As JSON, with a digest for the indices."""
-        digest = None if self.indices is None else hashlib.sha256(self.indices.buffers()[1] or b"").hexdigest()[:16]
+        digest = None if self.indices is None else _digest(self.indices)
         return {**{field.name: getattr(self, field.name) for field in fields(self)}, "indices": digest}
 
 
