@@ -71,7 +71,7 @@ KINDS = {
     "png palette": lambda: saved(picture(mode="RGBA").quantize(), "PNG"),
     "fine stripes": lambda: saved(Image.fromarray(np.tile(np.array([0, 255], np.uint8), (900, 1051))), "PNG"),
     "gif": lambda: saved(picture().quantize(), "GIF", transparency=0),
-    "animated gif": lambda: saved(picture().quantize(), "GIF", save_all=True, append_images=[picture(seed=1)]),
+    "animated gif": lambda: saved(picture(mode="L"), "GIF", save_all=True, append_images=[picture(seed=1)]),
     "webp": lambda: saved(picture(), "WEBP"),
     "webp lossless": lambda: saved(picture(mode="RGBA"), "WEBP", lossless=True, method=0),
     "webp alpha": lambda: saved(picture(mode="RGBA"), "WEBP", method=0),
