@@ -7,6 +7,7 @@ import multiprocessing
 import re
 import subprocess
 import sys
+import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from html.parser import HTMLParser
 
@@ -166,10 +167,43 @@ def photo(width, height):
     return encoded.getvalue()
 
 
+def test_a_notebook_shows_small_pictures_and_no_secret(serve, tmp_path):
+    tokens = write_tokens(tmp_path / "tokens.json", all={"*": "write"})
+    server = serve("--auth-file", tokens, "--public-url", "http://127.0.0.1:1")
+    large, small, video = photo(4000, 3000), photo(20, 10), b"\0\0\0\x18ftypmp42\0\0\0\0mp42isom" + noise(20 << 20)
+    media = [large, video, None, b"", b"<svg onload=alert(1)>", large]
+    with Relay(server.http_address) as relay:
+        ds = lance_flight.connect(server.location, token_of("all"), http_url=f"http://{relay.address}").dataset("pets")
+        ds.put({"media": media, "views": [[None, small], *[[]] * 5]}, blobs=["media", "views"])
+        relay.cut_down.append(200_000)
+        page = Page(ds)
+        assert relay.cut_down
+    assert [picture.size for picture in page.pictures] == [(128, 96), (20, 10)]
+    for fact in ("pets: version 1, 6 rows", "mediablob", "viewsblob[]", "video/mp4 20.0 MiB", "null", "0 B"):
+        assert fact in page.text
+    assert len(page.source) < 20_000
+    assert not re.search(f"{token_of('all')}|http|/v1/|svg", page.source)
+    assert len(Page(lance_flight.connect(server.http, token_of("all")).dataset("pets")).pictures) == 2
+
+
+def test_a_url_may_be_of_a_thumbnail(ds):
+    ds.put({"image": [photo(400, 200)]}, blobs=["image"])
+    with urllib.request.urlopen(ds.url("image", 0, thumbnail=100)) as response:
+        assert Image.open(response).size == (100, 50)
+
+
 def test_without_an_http_port_small_pictures_still_show(server, ds):
     ds.put({"image": [photo(20, 10), photo(1000, 1000)], "plain": [photo(8, 8), b"text"]}, blobs=["image"])
     page = Page(lance_flight.connect(server.location, http_url="http://127.0.0.1:1").dataset(ds.name))
     assert [picture.size for picture in page.pictures] == [(20, 10), (8, 8)]
+
+
+def test_a_notebook_shows_references_even_if_one_is_gone(ds, external):
+    (external / "a.jpg").write_bytes(photo(20, 10))
+    paths = [str(external / "a.jpg"), str(external / "gone.jpg")]
+    ds.put({"image": paths}, blobs=["image"], allow_external_blob_outside_bases=True)
+    page = Page(ds)
+    assert (len(page.pictures), page.text.count("external")) == (1, 2)
 
 
 def test_in_a_notebook_text_stays_text(ds):

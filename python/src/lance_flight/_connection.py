@@ -20,7 +20,7 @@ from ._settings import Settings
 
 T = TypeVar("T")
 
-_LINK_SECONDS = 5
+_LINK_CONNECT_SECONDS = 2
 _FORK_ADVICE = (
     "this process was forked from one that uses Arrow Flight, so a Flight call here would hang, and {}; "
     'start workers with the "spawn" or "forkserver" method (in PyTorch, multiprocessing_context="spawn")'
@@ -78,7 +78,7 @@ class Connection:
         base = url if url.startswith("http") else self._http_url or _http_urls.get(url)
         if not base:
             raise errors.Unsupported("no HTTP port of the server is known")
-        with contextlib.closing(HttpTransport(base, self.settings, _LINK_SECONDS)) as transport:
+        with contextlib.closing(HttpTransport(base, self.settings, _LINK_CONNECT_SECONDS)) as transport:
             return transport.blob_start(link.rpartition("/v1/blobs/")[2], limit)
 
     def close(self) -> None:

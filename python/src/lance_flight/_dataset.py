@@ -358,10 +358,19 @@ class Dataset(Upkeep):
         return blob_files(self._connection, self.name, table, column)
 
     def url(
-        self, column: str, index: int, *, expires_in_seconds: int = 3600, content_type: str | None = None
+        self,
+        column: str,
+        index: int,
+        *,
+        expires_in_seconds: int = 3600,
+        content_type: str | None = None,
+        thumbnail: int | None = None,
     ) -> str | None:
-        """A URL that serves exactly one blob, for an `<img>` tag or an inference API; None for a null blob."""
-        options = {"expires_in_seconds": expires_in_seconds, "content_type": content_type}
+        """A URL that serves exactly one blob, for an `<img>` tag or an inference API; None for a null blob.
+
+        With `thumbnail`, an image is scaled to fit a square of that many pixels.
+        """
+        options = {"expires_in_seconds": expires_in_seconds, "content_type": content_type, "thumbnail": thumbnail}
         (entry,) = self._act("signed_url", **self._at(), column=column, indices=[index], exact=True, **options).urls
         return str(entry["url"]) if entry else None
 

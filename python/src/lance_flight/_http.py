@@ -30,8 +30,8 @@ class _Body:
 
 
 class HttpTransport:
-    def __init__(self, url: str, settings: Settings, timeout: float | None = None) -> None:
-        self._timeout = timeout
+    def __init__(self, url: str, settings: Settings, connect_seconds: float | None = None) -> None:
+        self._connect_seconds = connect_seconds
         self._url = urlsplit(url)
         self._headers = {"Content-Type": "application/json"}
         if settings.token:
@@ -51,14 +51,17 @@ class HttpTransport:
         with contextlib.suppress(IndexError):
             return self._idle.pop()
         if self._tls:
-            return http.client.HTTPSConnection(self._url.netloc, timeout=self._timeout, context=self._tls)
-        return http.client.HTTPConnection(self._url.netloc, timeout=self._timeout)
+            return http.client.HTTPSConnection(self._url.netloc, timeout=self._connect_seconds, context=self._tls)
+        return http.client.HTTPConnection(self._url.netloc, timeout=self._connect_seconds)
 
     @contextlib.contextmanager
     def _call(self, path: str, body: bytes | None, **headers: str) -> Iterator[http.client.HTTPResponse]:
         connection = self._connection()
         try:
             method = "GET" if body is None else "POST"
+            if connection.sock is None:
+                connection.connect()
+                connection.sock.settimeout(None)  # An answer takes as long as its work.
             connection.request(method, self._url.path.rstrip("/") + path, body, {**self._headers, **headers})
             response = connection.getresponse()
             if response.status not in (http.HTTPStatus.OK, http.HTTPStatus.PARTIAL_CONTENT):

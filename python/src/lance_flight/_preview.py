@@ -63,6 +63,11 @@ def _picture(payload: bytes | None) -> str:
     return f'<img src="{source}" style="max-width:{_SQUARE}px;max-height:{_SQUARE}px"><br>'
 
 
+def _label(descriptor: Mapping[str, Any]) -> str:
+    is_whole_object = descriptor["blob_uri"] and descriptor["size"] == 0
+    return "external" if is_whole_object else size_text(descriptor["size"])
+
+
 def _figure(content: str) -> str:
     return f'<span style="display:inline-block;margin:2px">{content}</span>'
 
@@ -115,11 +120,11 @@ class _Preview:
         if not value.is_valid:
             yield "<i>null</i>"
         elif is_blob(field):
-            size = value["size"].as_py()
-            is_shown = next(self._pictures) < _PICTURES
-            yield (
-                self._threads.submit(self._blob, field.name, row, size, link) if is_shown else _figure(size_text(size))
-            )
+            descriptor = value.as_py()
+            if next(self._pictures) < _PICTURES:
+                yield self._threads.submit(self._blob, field.name, row, descriptor, link)
+            else:
+                yield _figure(_label(descriptor))
         elif isinstance(field.type, _LISTS):
             yield "["
             for place in range(min(len(value), _ITEMS)):
@@ -140,15 +145,13 @@ class _Preview:
         else:
             yield _plain(value)
 
-    def _blob(self, column: str, row: int | None, size: int, link: str | None) -> str:
+    def _blob(self, column: str, row: int | None, descriptor: Mapping[str, Any], link: str | None) -> str:
         """Where no link can be followed, a small picture is read as it is."""
         content_type, payload = "", None
         with contextlib.suppress(errors.LanceFlightError):
             if link:
                 content_type, payload = self._connection.follow(link, _PICTURE_BYTES + 1)
         with contextlib.suppress(errors.LanceFlightError):
-            if payload is None and row is not None and 0 < size <= _PICTURE_BYTES:
+            if payload is None and row is not None and 0 < descriptor["size"] <= _PICTURE_BYTES:
                 ((_, payload),) = read_blobs(self._connection, {**self._at, "column": column, "indices": [row]})
-        # A reference to a whole object has no size.
-        label = size_text(size) if size or not payload else ""
-        return _figure((_picture(payload) or _text(content_type) + " ") + label)
+        return _figure((_picture(payload) or _text(content_type) + " ") + _label(descriptor))

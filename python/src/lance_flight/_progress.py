@@ -22,6 +22,7 @@ QUIET_SECONDS = 1.0
 _REDRAW_SECONDS = 0.2
 # Their streams are no terminals, but redraw a line as one does.
 _NOTEBOOKS = ("ipykernel", "marimo")
+_FRAMES = (("pandas", "DataFrame"), ("polars", "DataFrame"), ("datasets", "Dataset"))
 
 
 def size_text(size: float) -> str:
@@ -34,9 +35,11 @@ def size_text(size: float) -> str:
 
 def known_rows(data: Any) -> int | None:
     """The rows of what is put, where that takes no work to tell."""
+    if is_a(data, "datasets", "DatasetDict"):
+        return sum(map(len, data.values()))
     if isinstance(data, dict):
         return next((len(column) for column in data.values() if isinstance(column, Sized)), None)
-    is_frame = is_a(data, "pandas", "DataFrame") or is_a(data, "polars", "DataFrame")
+    is_frame = any(is_a(data, *kind) for kind in _FRAMES)
     return len(data) if is_frame or isinstance(data, pa.Table | pa.RecordBatch | list) else None
 
 
