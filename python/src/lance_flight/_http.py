@@ -59,10 +59,8 @@ class HttpTransport:
         connection = self._connection()
         try:
             method = "GET" if body is None else "POST"
-            if connection.sock is None:
-                connection.connect()
-                connection.sock.settimeout(None)  # An answer takes as long as its work.
             connection.request(method, self._url.path.rstrip("/") + path, body, {**self._headers, **headers})
+            connection.sock.settimeout(None)  # An answer takes as long as its work.
             response = connection.getresponse()
             if response.status not in (http.HTTPStatus.OK, http.HTTPStatus.PARTIAL_CONTENT):
                 raise _refusal(response)
