@@ -104,9 +104,9 @@ def _orient(head: list[Dict], hints: Hints) -> Orient:
     doubt = f"the stream's dicts hold only lists, in {', '.join(map(repr, head[0]))}"
     if uneven and several:
         raise ValueError(f"{doubt}; {_ADVICE}")
-    orient: Orient = "rows" if uneven else "columns"
-    warnings.warn(f"{doubt}, and are taken as {orient}; {_ADVICE}", stacklevel=1)
-    return orient
+    guess: Orient = "rows" if uneven else "columns"
+    warnings.warn(f"{doubt}, and are taken as {guess}; {_ADVICE}", stacklevel=1)
+    return guess
 
 
 def _starts_with_blob(values: Any) -> bool:
