@@ -1,5 +1,7 @@
 """`put` and `sync` of what is already in a bucket, which the server lists."""
 
+import json
+
 import pytest
 
 from harness import refused
@@ -49,6 +51,17 @@ def test_objects_with_one_name_and_size_are_told_apart(s3, s3_server, name, tmp_
     assert s3_server.client.payloads(name, "blob") == [b"a", b"B"]
     assert "no objects under" in cli.refusal("put", name, s3.uri(f"external/{name}/mon/a"))
     assert "download" in cli.refusal("put", name, *monday, "--format", "webdataset")
+
+
+@pytest.mark.parametrize("mode", ["reference", "ingest"])
+def test_lists_of_uris_are_put_once(s3, s3_server, name, tmp_path, mode):
+    cli = Cli(s3_server.location, tmp_path)
+    for key in "abc":
+        s3.put(f"external/{name}/{key}", key.encode())
+    lines = [json.dumps({"views": [s3.uri(f"external/{name}/{key}") for key in keys]}) for keys in ("ab", "c")]
+    put = ("put", name, "-", "--external-blob-mode", mode)
+    assert [cli.json(*put, typed="\n".join(lines[:count]))["added"] for count in (1, 2, 2)] == [1, 1, 0]
+    assert s3_server.client.scan(name, blobs="bytes")["views"].to_pylist() == [[b"a", b"b"], [b"c"]]
 
 
 def test_a_long_listing_comes_in_pages_and_leaves_out_the_root(serve, s3, name, tmp_path):

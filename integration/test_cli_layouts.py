@@ -133,6 +133,38 @@ def test_a_folder_that_was_put_alone_is_known_among_others(cli, client, name, tm
     assert rows == {path.removeprefix("b/"): content for path, content in read_files(tmp_path / "days").items()}
 
 
+def test_a_folder_that_was_put_among_others_is_known_alone(cli, client, name, tmp_path):
+    pets = write_files(tmp_path / "pets", {"cats/0.jpg": b"cat", "dogs/0.jpg": b"dog"})
+    cli.run("put", name, "pets/cats", "pets/dogs")
+    write_files(pets, {"dogs/1.jpg": b"puppy"})
+    assert [cli.json("put", name, source)["added"] for source in ("pets/dogs", "pets/dogs/0.jpg", "pets")] == [1, 0, 0]
+    rows = zip(client.scan(name)["path"].to_pylist(), client.payloads(name, "blob"), strict=True)
+    assert dict(rows) == read_files(pets)
+    assert cli.json("put", name, write_files(tmp_path / "other/dogs", {"0.jpg": b"wolf"}))["added"] == 1
+
+
+@pytest.mark.parametrize("captions", [0, 1])
+@pytest.mark.parametrize("sources", [("set", "set/train"), ("set/train", "set")])
+def test_a_split_and_its_imagefolder_repeat_no_row(cli, client, name, tmp_path, sources, captions):
+    for shade, split in enumerate(["train", "test"]):
+        metadata = {"metadata.csv": b"file_name,text\n0.png,a\n"} if captions else {}
+        write_files(tmp_path / "set" / split, {"0.png": picture(shade), **metadata})
+    for source in sources:
+        cli.run("put", name, source, "--format", "imagefolder", "--update")
+    rows = zip(client.scan(name)["split"].to_pylist(), client.payloads(name, "image"), strict=True)
+    assert sorted(rows) == [("test", picture(1)), ("train", picture(0))]
+
+
+def test_skip_existing_does_not_drop_another_folder_with_the_same_names(cli, name, tmp_path):
+    for day in ("mon", "tue"):
+        write_files(tmp_path / day, {f"{i}.jpg": f"{day}{i}".encode() for i in range(2)})
+    cli.run("put", name, "mon")
+    assert "--prefix" in cli.refusal("put", name, "tue", "--skip-existing")
+    assert cli.json("put", name, "tue", "--skip-existing", "--on", "path")["skipped"] == 2
+    assert cli.json("put", name, "tue", "--skip-existing", "--prefix", "tue/")["added"] == 2
+    assert cli.json("put", name, "tue", "--skip-existing")["unchanged"] == 2
+
+
 def test_members_come_back_under_their_names(cli, name, tmp_path):
     members = {"a.depth_map.png": b"1", "a.seg.left.png": b"2", "a.key": b"3"}
     cli.run("put", name, write_tar(tmp_path / "0.tar", members))

@@ -88,6 +88,16 @@ def test_a_hub_dataset_has_blobs_names_classes_and_splits(cli, server, name, tmp
     assert FEATURE in schema.field("label").metadata
 
 
+@pytest.mark.parametrize("names", ["{'1': 'no', '0': cat}", "[cat, 'no']"])
+def test_class_names_come_from_the_card(cli, name, tmp_path, stored, names):
+    features = f"[{{name: n, dtype: int64}}, {{name: label, dtype: {{class_label: {{names: {names}}}}}}}]"
+    hub = write_files(tmp_path / "pets", {"README.md": f"---\ndataset_info:\n  features: {features}\n---\n".encode()})
+    write_parquet(hub / "data/train-00000-of-00001.parquet", {"n": [5], "label": [1]})
+    cli.run("put", name, "pets", "--format", "parquet")
+    judged = datasets.load_dataset(str(hub), cache_dir=tmp_path / "cache")["train"].features["label"]
+    assert json.loads(stored().schema.field("label").metadata[FEATURE])["names"] == judged.names == ["cat", "no"]
+
+
 def test_numbers_that_mean_other_classes_are_refused(cli, name, tmp_path):
     hub_shard(tmp_path / "a.parquet", [0])
     hub_shard(tmp_path / "b.parquet", [1], names=("dog", "cat"))
@@ -201,6 +211,26 @@ def test_a_partitioned_folder_gives_its_columns(cli, name, tmp_path, stored):
     assert "--format parquet" in cli.run("put", name, "set", "--dry-run").stderr
     assert [cli.json("put", name, "set", "--format", "parquet")["added"] for _ in range(2)] == [5, 0]
     assert stored().sort_by("n").to_pydict() == table.to_pydict()
+
+
+@pytest.mark.parametrize("pattern", ["*", "*/*.parquet"])
+def test_partitions_that_are_named_give_their_columns(cli, name, tmp_path, stored, pattern):
+    for label in ("bird", "cat", "dog"):
+        write_parquet(tmp_path / f"run=1/set/label={label}/0.parquet", {"n": [1]})
+    first, *others = sorted((tmp_path / "run=1/set").glob(pattern))
+    cli.run("put", name, *others, "--format", "parquet")
+    cli.run("put", name, first, "--format", "parquet")
+    assert stored().sort_by("label").to_pydict() == pq.read_table(tmp_path / "run=1/set").to_pydict()
+
+
+def test_seconds_keep_their_zone(cli, name, tmp_path, stored):
+    write_parquet(tmp_path / "m.parquet", {"at": pa.array([0], pa.timestamp("s", "Europe/Paris"))})
+    cli.run("put", name, "m.parquet")
+    assert stored()["at"] == pq.read_table(tmp_path / "m.parquet")["at"]
+
+
+def test_a_column_without_values_says_that_it_is_text(cli, name):
+    assert '"score"' in cli.run("put", name, "-", "--no-blobs", typed='{"id": 1, "score": null}').stderr
 
 
 @pytest.mark.parametrize(

@@ -199,7 +199,8 @@ func (f *loadFlags) load(c *call, label string) (*loadReport, error) {
 
 func (f *loadFlags) report(c *call, plan *load.Plan) *loadReport {
 	if plan.Skipped > 0 {
-		c.note("left out %s that %s has with other content, such as the one with the %s",
+		c.note("left out %s that %s has with other content, such as the one with the %s; "+
+			"--update replaces such rows, and --prefix NAME/ adds the sources under names of their own",
 			count(plan.Skipped, "row"), c.dataset.Name(), plan.Changed)
 	}
 	report := &loadReport{

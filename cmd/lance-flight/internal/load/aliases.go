@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"maps"
 	"slices"
 	"strings"
 
@@ -29,24 +30,43 @@ func (p *Plan) compareAndRename(ctx context.Context) error {
 	if err := p.separateShards(ctx); err != nil {
 		return err
 	}
-	return p.recognizeFolders(ctx)
+	if err := p.recognizeSubfolder(ctx); err != nil {
+		return err
+	}
+	if err := p.recognizeFolders(ctx); err != nil {
+		return err
+	}
+	return p.checkSameFolder()
 }
 
-// renameRows sets the name of each row.
+// renameRows sets the name of each row that has one. What a comparison found under another name no longer holds.
 func renameRows(sheets []*sheet, nameOf func(id rowID, name string) string) error {
 	for i, s := range sheets {
 		for r := range eachRun([]run{s.whole()}) {
-			names := array.NewStringBuilder(heap)
-			for row := range r.rows() {
-				names.Append(nameOf(idOf(i, row), s.rows[row].name()))
+			column, names := s.column(s.name), array.NewStringBuilder(heap)
+			for index := range r.rows() {
+				row := &s.rows[index]
+				name := nameOf(idOf(i, index), row.name())
+				names.AppendValues([]string{name}, []bool{column.values.IsValid(index)})
+				if name != row.name() {
+					row.state = absent
+				}
 			}
-			s.column(s.name).values = names.NewArray()
+			column.values = names.NewArray()
 			if err := s.save(); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+// compareAs renames the rows of some sheets, and compares again.
+func (p *Plan) compareAs(ctx context.Context, sheets []*sheet, nameOf func(id rowID, name string) string) error {
+	if err := renameRows(sheets, nameOf); err != nil {
+		return err
+	}
+	return p.compare(ctx)
 }
 
 func (r *sourceRow) name() string { return textAt(r.sheet.column(r.sheet.name).values, r.index) }
@@ -116,15 +136,88 @@ func (p *Plan) longerName(row *sourceRow, taken map[string]bool) string {
 	return ""
 }
 
+// folderSheets returns the sheets whose rows are the files of folders, and are known by their paths.
+func (p *Plan) folderSheets() []*sheet {
+	return slices.DeleteFunc(slices.Clone(p.sheets), func(s *sheet) bool {
+		return s.root == "" || !slices.Equal(s.key, []string{s.name})
+	})
+}
+
+// hasSameFiles reports whether the dataset has the row's key with its files, whatever its cells are.
+func (r *sourceRow) hasSameFiles() bool { return r.state == unchanged || r.state == cellsChanged }
+
+// areOneFolder reports whether most files of the smaller of two folders are equal. A few, such as a licence, do not
+// make them one.
+func areOneFolder(files, stored, equal int64) bool { return 2*equal > min(files, stored) }
+
+// checkSameFolder keeps SkipExisting from taking a folder for another whose files have the same names.
+func (p *Plan) checkSameFolder() error {
+	sheets := p.folderSheets()
+	others := runsOf(sheets, func(row *sourceRow) bool { return row.state == blobsChanged })
+	if !p.options.SkipExisting || rowsIn(others) < 2 || len(runsOf(sheets, (*sourceRow).hasSameFiles)) > 0 {
+		return nil
+	}
+	return InputError{fmt.Errorf("%s: %q has the %s with other content, and none of these files, so this may be "+
+		"another folder; --prefix NAME/ adds it as one, and --on %s skips the files that differ",
+		others[0].place(), p.dataset.Name(), others[0].key(), others[0].sheet.name)}
+}
+
+// recognizeSubfolder finds that the sources were put before as a part of a folder above them, where the paths of
+// their files started. All their files get such paths.
+func (p *Plan) recognizeSubfolder(ctx context.Context) error {
+	all := p.folderSheets()
+	sheets := slices.DeleteFunc(slices.Clone(all), func(s *sheet) bool { return s.root != all[0].root })
+	files, equal := rowsIn(runsOf(sheets, everyRow)), rowsIn(runsOf(sheets, (*sourceRow).hasSameFiles))
+	if equal == files || equal == int64(p.described.Rows) {
+		return nil
+	}
+	stored, err := p.storedUnder(ctx, sheets[0])
+	if err != nil {
+		return err
+	}
+	prefix := p.options.Prefix
+	for _, folder := range slices.Sorted(maps.Keys(stored)) {
+		longer := func(_ rowID, name string) string { return folder + strings.TrimPrefix(name, prefix) }
+		if err := p.compareAs(ctx, sheets, longer); err != nil {
+			return err
+		}
+		found := rowsIn(runsOf(sheets, (*sourceRow).hasSameFiles))
+		if found > equal && areOneFolder(files, stored[folder], found) {
+			p.note("%s was put before, so the paths of its files start with %q", sheets[0].root, folder)
+			return nil
+		}
+		given := func(_ rowID, name string) string { return prefix + strings.TrimPrefix(name, folder) }
+		if err := p.compareAs(ctx, sheets, given); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// storedUnder counts the dataset's paths by the ending of a sheet's root that they start with, the prefix included.
+func (p *Plan) storedUnder(ctx context.Context, s *sheet) (map[string]int64, error) {
+	folders, counts := endings(s.root), map[string]int64{}
+	for i, folder := range folders {
+		folders[i] = p.options.Prefix + folder + "/"
+	}
+	n := naming{prefix: p.options.Prefix}
+	err := n.eachStored(ctx, p.pinned, s.name, func(name, _ string) {
+		for _, folder := range folders {
+			if strings.HasPrefix(name, folder) {
+				counts[folder]++
+			}
+		}
+	})
+	return counts, err
+}
+
 // earlierName is what the dataset may call a file: its path without a leading folder.
 type earlierName struct{ given, folder, stored string }
 
 // recognizeFolders finds the folders that were put on their own before, when the paths of their files started inside
 // them. Those files keep the paths that they have.
 func (p *Plan) recognizeFolders(ctx context.Context) error {
-	sheets := slices.DeleteFunc(slices.Clone(p.sheets), func(s *sheet) bool {
-		return !s.walked || !slices.Equal(s.key, []string{s.name})
-	})
+	sheets := p.folderSheets()
 	known := rowsIn(runsOf(sheets, func(row *sourceRow) bool { return row.state != absent }))
 	unclaimed := int64(p.described.Rows) - known
 	if unclaimed <= 0 || known == rowsIn(runsOf(sheets, everyRow)) {
@@ -140,50 +233,38 @@ func (p *Plan) recognizeFolders(ctx context.Context) error {
 			files[folder]++
 		}
 	}
-	compareAs := func(nameOf func(rowID, earlierName) string) error {
-		err := renameRows(sheets, func(id rowID, name string) string {
-			if e, found := earlier[id]; found {
-				return nameOf(id, e)
-			}
-			return name
-		})
-		if err != nil {
-			return err
-		}
-		return p.compare(ctx)
-	}
-	if err := compareAs(func(_ rowID, e earlierName) string { return e.stored }); err != nil {
+	err = p.compareAs(ctx, sheets, func(id rowID, name string) string { return cmp.Or(earlier[id].stored, name) })
+	if err != nil {
 		return err
 	}
-	// A few equal files, such as a licence, do not make two folders one.
 	owners := p.ownersOf(sheets, earlier, func(folder string, equal int64) bool {
-		return 2*equal > min(files[folder], unclaimed)
+		return areOneFolder(files[folder], unclaimed, equal)
 	})
-	return compareAs(func(id rowID, e earlierName) string {
-		if owner, found := owners[e.stored]; found && owner == id {
-			return e.stored
+	return p.compareAs(ctx, sheets, func(id rowID, name string) string {
+		if e, found := earlier[id]; found && owners[e.stored] != e.given {
+			return e.given
 		}
-		return e.given
+		return name
 	})
 }
 
-// ownersOf gives stored names to the files of the folders in which enough were found equal under them.
+// ownersOf maps stored names to the given ones, for the folders in which enough files were found equal under them.
 func (p *Plan) ownersOf(sheets []*sheet, earlier map[rowID]earlierName, isEnough func(folder string, equal int64) bool,
-) map[string]rowID {
+) map[string]string {
 	equal := map[string]int64{}
 	for row, id := range numbered(sheets) {
-		if e, found := earlier[id]; found && !row.differs() {
+		if e, found := earlier[id]; found && row.hasSameFiles() {
 			equal[e.folder]++
 		}
 	}
-	owners, noted := map[string]rowID{}, map[string]bool{}
+	owners, noted := map[string]string{}, map[string]bool{}
 	for row, id := range numbered(sheets) {
 		e, found := earlier[id]
 		if !found || !isEnough(e.folder, equal[e.folder]) {
 			continue
 		}
-		if _, owned := owners[e.stored]; !owned || !row.differs() {
-			owners[e.stored] = id
+		if _, owned := owners[e.stored]; !owned || row.hasSameFiles() {
+			owners[e.stored] = e.given
 		}
 		if !noted[e.folder] {
 			p.note("%s was put before, and its files keep the paths that they got then, such as %q", e.folder, e.stored)

@@ -1,9 +1,9 @@
 package load
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"iter"
 
@@ -20,7 +20,7 @@ func (d digest) with(text string) digest { return sha256.Sum256(append(d[:], tex
 
 // digestCells digests some columns of each row as the dataset would store them, so that a value which a put converts
 // or rounds is equal to what was made of it.
-func (p *Plan) digestCells(runs []run, columns []string, visit func(*sourceRow, digest)) error {
+func (p *Plan) digestCells(ctx context.Context, runs []run, columns []string, visit func(*sourceRow, digest)) error {
 	if len(columns) == 0 {
 		for row := range eachRow(runs) {
 			visit(row, sha256.Sum256(nil))
@@ -42,6 +42,9 @@ func (p *Plan) digestCells(runs []run, columns []string, visit func(*sourceRow, 
 	}
 	reader := sender{plan: p, part: &part{schema: arrow.NewSchema(sent, nil), runs: runs}, compares: true}
 	defer reader.closeFile()
+	hashBlobs := func(blobs *convert.Column, start, end int) (arrow.ArrayData, error) {
+		return p.hashBlobs(ctx, blobs, start, end)
+	}
 	for r := range reader.part.batchRuns() {
 		batch, err := reader.batch(r)
 		if err != nil {
@@ -54,7 +57,7 @@ func (p *Plan) digestCells(runs []run, columns []string, visit func(*sourceRow, 
 			converted := make([]arrow.Array, len(columns))
 			for i, column := range table.Columns {
 				if converted[i], err = column.Array(0, table.Len(), hashBlobs); err != nil {
-					return InputError{fmt.Errorf("%s: column %q: %w", r.sheet.source, columns[i], err)}
+					return fmt.Errorf("%s: column %q: %w", r.sheet.source, columns[i], err)
 				}
 			}
 			for i, sum := range p.digestRows(columns, converted, table.Len()) {
@@ -63,23 +66,6 @@ func (p *Plan) digestCells(runs []run, columns []string, visit func(*sourceRow, 
 		}
 	}
 	return nil
-}
-
-// hashBlobs gives the blobs that are among the cells as a scan for their hashes does.
-func hashBlobs(blobs *convert.Column, start, end int) (arrow.ArrayData, error) {
-	hashes := array.NewStringBuilder(heap)
-	for i := start; i < end; i++ {
-		switch {
-		case blobs.IsNull(i):
-			hashes.AppendNull()
-		case len(blobs.BlobAt(i).URI) > 0:
-			return nil, errors.New("URIs in a list or a struct cannot be compared with the dataset's blobs; " +
-				"add all rows with --upload NAME, or replace all with --mode overwrite")
-		default:
-			hashes.Append(fmt.Sprintf("%x", sha256.Sum256(blobs.BlobAt(i).Data)))
-		}
-	}
-	return hashes.NewArray().Data(), nil
 }
 
 // digestRows digests the first arrays, which hold these of the dataset's columns.

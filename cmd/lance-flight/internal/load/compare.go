@@ -129,7 +129,7 @@ func (c *comparison) compareOpen(ctx context.Context, key []string, groupStored 
 		}
 		defer s.close()
 	}
-	if err := c.groupSources(key); err != nil {
+	if err := c.groupSources(ctx, key); err != nil {
 		return err
 	}
 	if err := groupStored(); err != nil {
@@ -218,9 +218,9 @@ func (c *comparison) comparedColumns() (cells, blobs []string, adds bool) {
 	return cells, blobs, adds
 }
 
-func (c *comparison) groupSources(key []string) error {
+func (c *comparison) groupSources(ctx context.Context, key []string) error {
 	c.groups = map[digest]*group{}
-	return c.digestCells(runsOf(c.sheets, everyRow), key, func(row *sourceRow, sum digest) {
+	return c.digestCells(ctx, runsOf(c.sheets, everyRow), key, func(row *sourceRow, sum digest) {
 		if c.groups[sum] == nil {
 			c.groups[sum] = &group{anonymous: row.sheet.key == nil || row.nullKey() != ""}
 		}
@@ -289,7 +289,7 @@ func (c *comparison) signCells(ctx context.Context, columns []string, adds bool)
 	if adds || len(columns) == 0 {
 		return nil
 	}
-	err := c.digestCells(c.openRuns(), columns, func(row *sourceRow, sum digest) { row.cells = sum })
+	err := c.digestCells(ctx, c.openRuns(), columns, func(row *sourceRow, sum digest) { row.cells = sum })
 	if err != nil {
 		return err
 	}
@@ -321,30 +321,12 @@ func (c *comparison) scanStored(ctx context.Context, rows []*storedRow, options 
 	return nil
 }
 
-// match pairs the rows with equal contents, and then the others in their order.
+// match pairs the rows with equal contents, then those with equal files, and then the others in their order.
 func (g *group) match() {
-	unmatched := map[signature][]*sourceRow{}
-	for _, row := range g.sources {
-		unmatched[row.signature] = append(unmatched[row.signature], row)
-	}
-	var others []*storedRow
-	for _, stored := range g.stored {
-		if equal := unmatched[stored.signature]; len(equal) > 0 {
-			equal[0].state = unchanged
-			unmatched[stored.signature] = equal[1:]
-		} else {
-			others = append(others, stored)
-		}
-	}
-	for _, row := range g.sources {
-		if !row.differs() || len(others) == 0 || g.anonymous {
-			continue
-		}
-		row.state = blobsChanged
-		if row.blobs == others[0].blobs && !row.ingests() {
-			row.state = cellsChanged
-		}
-		others = others[1:]
+	others := g.pair(g.stored, unchanged, func(s signature) signature { return s })
+	if len(others) > 0 && !g.anonymous {
+		others = g.pair(others, cellsChanged, func(s signature) signature { return signature{blobs: s.blobs} })
+		others = g.pair(others, blobsChanged, func(signature) signature { return signature{} })
 	}
 	// An upsert sets every row with a key that it is sent.
 	if !slices.ContainsFunc(g.sources, (*sourceRow).differs) {
@@ -352,6 +334,27 @@ func (g *group) match() {
 			stored.gone = stored.removable
 		}
 	}
+}
+
+// pair gives a state to an absent source for each stored row that is like it, and returns the other stored rows.
+func (g *group) pair(stored []*storedRow, found state, likeness func(signature) signature) (others []*storedRow) {
+	unmatched := map[signature][]*sourceRow{}
+	for _, row := range g.sources {
+		// Of a file that the server copies in, only the URI is known to be equal.
+		if like := likeness(row.signature); row.state == absent && (found != cellsChanged || !row.ingests()) {
+			unmatched[like] = append(unmatched[like], row)
+		}
+	}
+	for _, row := range stored {
+		like := likeness(row.signature)
+		if alike := unmatched[like]; len(alike) > 0 {
+			alike[0].state = found
+			unmatched[like] = alike[1:]
+		} else {
+			others = append(others, row)
+		}
+	}
+	return others
 }
 
 // checkOverlap refuses rows without a key if only some are in a dataset that has others too. They may be an edited

@@ -105,7 +105,7 @@ func (p *Plan) addFiles(source string, w *walk, blob string, traits []fileTrait)
 		}
 		columns = slices.Insert(columns, 1, facts...)
 		columns = append(columns, sheetColumn{field: client.BlobField(blob), contents: contents})
-		s := &sheet{source: source, columns: columns, key: wire.Key{usualKey}, name: usualKey, walked: true}
+		s := &sheet{source: source, columns: columns, key: wire.Key{usualKey}, name: usualKey, root: w.root}
 		s.place = s.fileAt
 		if w.shelved == nil {
 			p.addSheet(s, len(files))

@@ -136,6 +136,7 @@ func (m *manifest) guessPathColumn(verdicts map[string]verdict, hasLists bool) (
 		return candidates[0], nil
 	}
 	return "", fmt.Errorf(
-		"the columns %q all list files; choose one with --path-column, or store each with --blob-columns %s",
+		"the columns %q all list files; choose one with --path-column, store each with --blob-columns %s, "+
+			"or pass --no-blobs",
 		candidates, strings.Join(candidates, ","))
 }

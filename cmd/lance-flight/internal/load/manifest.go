@@ -217,6 +217,9 @@ func (m *manifest) addShard(ctx context.Context, shard *tabular.Shard) error {
 		if paths := s.column(m.pathColumn); paths != nil && m.pathColumn != "" {
 			l := linker{manifest: m, files: files, sheet: s, column: m.pathColumn}
 			contents, err := l.contentsOf(paths.values, nil, sameRow)
+			if err != nil && m.plan.options.PathColumn == "" {
+				return fmt.Errorf("%w; if the column is only text, pass --no-blobs", err)
+			}
 			if err != nil {
 				return err
 			}

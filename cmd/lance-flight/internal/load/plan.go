@@ -45,8 +45,7 @@ type Options struct {
 	Update, SkipExisting bool
 	// Remove removes the rows under Prefix that the sources lack. It needs Update.
 	Remove bool
-	// Format is that of every source that is a file, and WebDataset also means the tars in a folder. By default their
-	// names tell.
+	// Format is that of every source, or of the files to take from it if it is a folder. By default their names tell.
 	Format string
 	// Column names the blob column of folders and manifests.
 	Column string

@@ -36,8 +36,8 @@ type sheet struct {
 	aliases []string
 	// listed says that the rows are a manifest's, so that a file may have several.
 	listed bool
-	// walked says that the rows are the files of folders.
-	walked bool
+	// root is the folder that the names start from, if the rows are the files of folders.
+	root string
 }
 
 func (p *Plan) addSheet(s *sheet, rows int) {

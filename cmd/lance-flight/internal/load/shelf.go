@@ -15,8 +15,8 @@ import (
 	"github.com/lance-flight/lance-flight/cmd/lance-flight/internal/tabular"
 )
 
-// shelf keeps the sheets of tables and buckets on disk, so that memory does not follow their length. Such a sheet has rows, values
-// and contents only while it is open.
+// shelf keeps the sheets of tables and buckets on disk, so that memory does not follow their length. Such a sheet has
+// rows, values and contents only while it is open.
 type shelf struct {
 	file spool.File
 	mu   sync.Mutex

@@ -1,6 +1,7 @@
 package load
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -33,6 +34,9 @@ func (m *manifest) filesOf(ctx context.Context, sources []string) ([]tabular.Fil
 		}
 		files = append(files, found...)
 	}
+	if err := m.addOuterPartitions(files); err != nil {
+		return nil, err
+	}
 	maps.Copy(splits, shardSplits(loose))
 	// A dataset that was made without the column goes on without it.
 	p, several := m.plan, len(set.Distinct(slices.Collect(maps.Values(splits)))) > 1
@@ -46,6 +50,36 @@ func (m *manifest) filesOf(ctx context.Context, sources []string) ([]tabular.Fil
 		}
 	}
 	return files, nil
+}
+
+// addOuterPartitions adds the columns of the partitions that were named, as with set/label=*, or that named files are
+// in. A new dataset gets those that tell the files apart, and an old one those that it has.
+func (m *manifest) addOuterPartitions(files []tabular.File) error {
+	p := m.plan
+	outer, values := make([][]tabular.Constant, len(files)), map[string][]string{}
+	for i, file := range files {
+		if file.Path == "-" || p.options.Merging {
+			continue
+		}
+		folder, err := filepath.Abs(cmp.Or(m.roots[file.Path], filepath.Dir(file.Path)))
+		if err != nil {
+			return err
+		}
+		for ; strings.Index(filepath.Base(folder), "=") > 0; folder = filepath.Dir(folder) {
+			constant := partitionsOf(filepath.Base(folder) + "/")[0]
+			outer[i] = slices.Insert(outer[i], 0, constant)
+			values[constant.Name] = append(values[constant.Name], filepath.Base(folder))
+		}
+	}
+	wanted := map[string]bool{}
+	for column, folders := range values {
+		wanted[column] = !p.Adds(column) || (p.target == nil && len(set.Distinct(folders)) > 1)
+	}
+	for i, file := range files {
+		kept := slices.DeleteFunc(outer[i], func(c tabular.Constant) bool { return !wanted[c.Name] })
+		files[i].Constants = append(kept, file.Constants...)
+	}
+	return nil
 }
 
 // filesIn finds the tables under a folder as pyarrow does, and adds their splits as datasets sees them.
@@ -63,6 +97,7 @@ func (m *manifest) filesIn(ctx context.Context, folder string, splits map[string
 	}
 	var files []tabular.File
 	var others []string
+	classes := cardClasses(folder)
 	for _, name := range names {
 		path := filepath.Join(folder, filepath.FromSlash(name))
 		if split, assigned := found[name]; assigned {
@@ -72,7 +107,7 @@ func (m *manifest) filesIn(ctx context.Context, folder string, splits map[string
 			continue
 		}
 		m.roots[path] = folder
-		files = append(files, tabular.File{Path: path, Constants: partitionsOf(name)})
+		files = append(files, tabular.File{Path: path, Constants: partitionsOf(name), Classes: classes})
 	}
 	if len(others) > 0 {
 		p.note("passed over tables that are in none of the splits: %d, such as %s; name them to put them",

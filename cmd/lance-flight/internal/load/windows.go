@@ -135,7 +135,7 @@ func (c *comparison) addKeys(ctx context.Context, key []string, keys *spool.Sort
 	}
 	for i, s := range c.sheets {
 		visit := func(row *sourceRow, sum digest) { add(sum, uint64(idOf(i, row.index)), 0) }
-		if err := cmp.Or(c.digestCells([]run{s.whole()}, key, visit), ctx.Err()); err != nil {
+		if err := cmp.Or(c.digestCells(ctx, []run{s.whole()}, key, visit), ctx.Err()); err != nil {
 			return err
 		}
 	}

@@ -55,6 +55,9 @@ func (f *parquetFile) survey(s *Shard, reader *pqarrow.FileReader) error {
 	features := featuresIn(schemaMetadata(reader, "huggingface"))
 	for i, stored := range reader.Manifest.Fields {
 		field := withFeature(withoutFieldIDs(*stored.Field), features[stored.Field.Name])
+		if names := s.Classes[field.Name]; len(names) > 0 && arrow.IsInteger(field.Type.ID()) {
+			field = withFeature(field, []byte(jsonText(map[string]any{"_type": "ClassLabel", "names": names})))
+		}
 		if isRowNumbers(field) && options.typeOf(field.Name) == nil {
 			s.note("the row numbers of a pandas index were left out; --types %s=int64 keeps them", field.Name)
 			continue
@@ -63,6 +66,9 @@ func (f *parquetFile) survey(s *Shard, reader *pqarrow.FileReader) error {
 			return errors.New("two columns are called " + excerpt(field.Name))
 		}
 		field.Type = withZonesOf(options.Known[field.Name], footer, stored, field.Type)
+		if origin := reader.Manifest.OriginSchema; origin != nil && i < origin.NumFields() {
+			field.Type = withWrittenZones(field.Type, origin.Field(i).Type)
+		}
 		c := column{declared: field, shown: arrow.Null, inexact: isInexact(footer, stored)}
 		if s.rows > 0 {
 			c.shown = shownType(footer, stored, field.Type)
@@ -187,6 +193,21 @@ func withZonesOf(known arrow.DataType, footer *metadata.FileMetaData, stored pqa
 			return &arrow.TimestampType{Unit: arrow.Nanosecond}
 		}
 		return kind
+	})
+}
+
+// withWrittenZones restores the zones that the library drops from times whose unit Parquet lacks, such as seconds.
+func withWrittenZones(kind, written arrow.DataType) arrow.DataType {
+	times, isTime := kind.(*arrow.TimestampType)
+	zoned, wasTime := written.(*arrow.TimestampType)
+	if isTime && wasTime && times.TimeZone != "" && zoned.TimeZone != "" {
+		return &arrow.TimestampType{Unit: times.Unit, TimeZone: zoned.TimeZone}
+	}
+	return MapChildren(kind, func(_ int, child arrow.Field) arrow.Field {
+		if counterpart, found := Counterpart(written, kind, child); found {
+			child.Type = withWrittenZones(child.Type, counterpart.Type)
+		}
+		return child
 	})
 }
 

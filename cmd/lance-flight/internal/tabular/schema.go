@@ -148,7 +148,12 @@ func (c *sharedColumn) kind(options *Options) (arrow.DataType, error) {
 	for _, part := range c.parts {
 		kind = complete(kind, part.declared.Type)
 	}
-	return withoutNulls(kind), nil
+	settled := withoutNulls(kind)
+	if !arrow.TypeEqual(kind, settled) && options.Known[c.name] == nil && !slices.Contains(options.Paths, c.name) {
+		c.shards[0].note("column %q: where it has no values it is text, and so will be those of a later put; "+
+			"put these files together with one that has some, or give --types", c.name)
+	}
+	return settled, nil
 }
 
 func (c *sharedColumn) parquetKind() (arrow.DataType, error) {

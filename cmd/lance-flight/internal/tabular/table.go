@@ -81,6 +81,8 @@ type File struct {
 	Path string
 	// Constants are the columns that the path gives. One that the file has too is the file's.
 	Constants []Constant
+	// Classes holds, by column, the names that a dataset card gives a Parquet file's integers.
+	Classes map[string][]string
 }
 
 // Constant is a column with one value in all the rows of a file, which is null if Text is nil.
