@@ -2,10 +2,14 @@ package client_test
 
 import (
 	"bytes"
+	"errors"
+	"image"
+	"image/png"
 	"io"
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/iotest"
@@ -167,6 +171,31 @@ func TestBlobFileReadsAheadButNotAfterASeek(t *testing.T) {
 	require.NoError(t, err)
 	require.True(t, bytes.Equal(video[500*kib:520*kib], some))
 	require.Less(t, p.received.Load()-before, int64(70*kib), "one request of 64 KiB")
+}
+
+func TestThumbnailURLs(t *testing.T) {
+	var original bytes.Buffer
+	require.NoError(t, png.Encode(&original, image.NewGray(image.Rect(0, 0, 64, 32))))
+	dataset := newDataset(t)
+	put(t, dataset, pets(t, 0, original.Bytes()))
+	signed, err := dataset.SignedURLs(t.Context(), "image", client.Indices(0), client.SignOptions{Thumbnail: 16})
+	require.NoError(t, err)
+	urls := []string{signed.URLs[0].URL}
+	options := client.ScanOptions{Columns: []string{"image"}, Blobs: wire.BlobURLs, Thumbnail: 16}
+	for batch, err := range dataset.Scan(t.Context(), options) {
+		require.NoError(t, err)
+		urls = append(urls, strings.Clone(batch.Column(0).ValueStr(0)))
+	}
+	require.Len(t, urls, 2)
+
+	defer http.DefaultClient.CloseIdleConnections()
+	for _, url := range urls {
+		response, err := http.Get(url)
+		require.NoError(t, err)
+		scaled, err := png.DecodeConfig(response.Body)
+		require.NoError(t, errors.Join(err, response.Body.Close()))
+		require.Equal(t, image.Pt(16, 8), image.Pt(scaled.Width, scaled.Height))
+	}
 }
 
 func TestBlobFileURLs(t *testing.T) {

@@ -7,10 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import quote
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from PIL import ExifTags, Image, ImageOps
 
-from harness import blob_table, noise
+from harness import blob_array, blob_field, blob_table, noise
+from harness.cli import Cli
 from harness.vitals import eventually, is_idle, metric, peak_resident_bytes
 from harness.web import fetch, post
 
@@ -28,6 +30,15 @@ def saved(image, kind, **options):
     out = io.BytesIO()
     image.save(out, kind, **options)
     return out.getvalue()
+
+
+def animated(kind, first, **options):
+    return saved(first, kind, save_all=True, append_images=[picture(*first.size, seed=1)], **options)
+
+
+def inset():
+    """A picture in a transparent margin, which encoders leave out of a frame."""
+    return ImageOps.expand(picture(200, 150, "RGBA"), (40, 60, 80, 10))
 
 
 def links(client, dataset, thumbnail=200, **keys):
@@ -71,10 +82,14 @@ KINDS = {
     "png palette": lambda: saved(picture(mode="RGBA").quantize(), "PNG"),
     "fine stripes": lambda: saved(Image.fromarray(np.tile(np.array([0, 255], np.uint8), (900, 1051))), "PNG"),
     "gif": lambda: saved(picture().quantize(), "GIF", transparency=0),
-    "animated gif": lambda: saved(picture(mode="L"), "GIF", save_all=True, append_images=[picture(seed=1)]),
+    "animated gif": lambda: animated("GIF", picture(mode="L")),
     "webp": lambda: saved(picture(), "WEBP"),
     "webp lossless": lambda: saved(picture(mode="RGBA"), "WEBP", lossless=True, method=0),
     "webp alpha": lambda: saved(picture(mode="RGBA"), "WEBP", method=0),
+    "animated webp": lambda: animated("WEBP", picture(400, 300)),
+    "animated webp alpha": lambda: animated("WEBP", picture(400, 300, "RGBA")),
+    "inset frame": lambda: animated("WEBP", inset()),
+    "inset lossless frame": lambda: animated("WEBP", inset(), lossless=True),
     "small": lambda: saved(picture(90, 70), "PNG"),
     "one pixel": lambda: saved(picture(1, 1), "PNG"),
     "a thread": lambda: saved(picture(1, 5000), "PNG"),
@@ -101,6 +116,15 @@ def test_thumbnails_are_upright_and_tell_nothing(client, name, kind):
         for url, original in zip(links(client, name, square), originals, strict=True):
             assert_shows(url, original, square)
             assert b"a secret" not in fetch(url).body
+
+
+def test_a_webp_may_start_its_exif_as_a_jpeg_does(client, name):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    original = saved(picture(400, 300), "WEBP", exif=b"Exif\0\0" + exif.tobytes())
+    assert b"Exif\0\0" in original
+    client.put(name, blob_table([original]))
+    assert opened(links(client, name)[0]).size == (150, 200)
 
 
 def blank_png(width, height):
@@ -132,7 +156,7 @@ def test_a_video_is_not_read_to_find_that_it_is_no_image(server, name):
     assert metric(server, "lance_flight_scheduler_read_bytes_total") - before < 100_000
 
 
-def test_every_way_to_a_url_takes_a_thumbnail(each_server, name):
+def test_every_way_to_a_url_takes_a_thumbnail(each_server, name, tmp_path):
     client, original = each_server.client, KINDS["jpeg"]()
     client.put(name, blob_table([original], inline=100, dedicated=1000))
     ticket = {"op": "scan", "dataset": name, "blobs": "urls", "thumbnail": 200}
@@ -141,8 +165,20 @@ def test_every_way_to_a_url_takes_a_thumbnail(each_server, name):
         *links(client, name, exact=False, content_type="image/png"),
         *client.scan(name, blobs="urls", thumbnail=200)["blob"].to_pylist(),
         post(f"{each_server.http}/v1/read", ticket).json()["rows"][0]["blob"],
+        *client.read_endpoints(client.info(**ticket))[0]["blob"].to_pylist(),
+        Cli(each_server.location, tmp_path).run("url", name, "--thumbnail", "200").stdout.strip(),
     ]
     for url in urls:
+        assert_shows(url, original)
+
+
+def test_blobs_in_lists_and_structs_get_thumbnails(client, name):
+    original = KINDS["jpeg"]()
+    blobs, field = blob_array([original]), blob_field("blob")
+    frames = pa.ListArray.from_arrays([0, 1], blobs, pa.list_(field))
+    client.put(name, pa.table({"frames": frames, "clip": pa.StructArray.from_arrays([blobs], fields=[field])}))
+    (row,) = client.scan(name, blobs="urls", thumbnail=200).to_pylist()
+    for url in row["frames"][0], row["clip"]["blob"]:
         assert_shows(url, original)
 
 
@@ -155,7 +191,8 @@ def test_a_size_out_of_range_is_refused(server, name, thumbnail):
         assert "thumbnail" in answer.json()["message"]
 
 
-def test_a_thumbnail_needs_urls(server, name):
+def test_a_thumbnail_needs_signed_urls(server, name, cli):
+    assert "--thumbnail" in cli.refusal("url", name, "--thumbnail", "64", "--kind", "public", code=2)
     for body in {"op": "scan"}, {"op": "scan", "blobs": "bytes"}, {"op": "read_blobs", "column": "blob"}:
         answer = post(f"{server.http}/v1/read", {"dataset": name, "thumbnail": 64, **body})
         assert answer.json()["message"] == '"thumbnail" needs a scan with "blobs": "urls"'

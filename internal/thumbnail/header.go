@@ -124,11 +124,3 @@ func pngPixelBytes(head []byte, config image.Config) float64 {
 
 // gifPixelBytes allows for the copy that undoes interlacing.
 func gifPixelBytes([]byte, image.Config) float64 { return 2 }
-
-// webpPixelBytes allows for a lossless image, or a lossless alpha plane, unless the file can hold neither.
-func webpPixelBytes(head []byte, _ image.Config) float64 {
-	if bytes.HasPrefix(head[webpHeaderBytes:], []byte("VP8 ")) {
-		return 3
-	}
-	return 9
-}

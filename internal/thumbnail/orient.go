@@ -23,6 +23,11 @@ var orientations = map[uint16]orientation{
 
 // readOrientation takes an image with damaged metadata to be upright, as viewers do.
 func readOrientation(data []byte, format imagemeta.ImageFormat) orientation {
+	if format == imagemeta.WebP {
+		// Some writers start the chunk as a JPEG's segment starts, which the library does not expect.
+		data = bytes.TrimPrefix(webpChunk(data, "EXIF"), []byte("Exif\x00\x00"))
+		format = imagemeta.TIFF
+	}
 	var number uint16
 	_, _ = imagemeta.Decode(imagemeta.Options{
 		R: bytes.NewReader(data), ImageFormat: format, Sources: imagemeta.EXIF,

@@ -104,12 +104,15 @@ class BlobFile(io.RawIOBase):
         ((_, payload),) = _reading.read_blobs(self._connection, {**self._row, "ranges": [[offset, length]]})
         return payload or b""
 
-    def signed_url(self, expires_in_seconds: int = 3600, *, exact: bool = True) -> Located | None:
+    def signed_url(
+        self, expires_in_seconds: int = 3600, *, exact: bool = True, thumbnail: int | None = None
+    ) -> Located | None:
         """`(url, (offset, length))`, where the URL serves the blob alone.
 
         With `exact=False` it may open the whole object, other rows' data included, and the blob is that range of it.
+        With `thumbnail`, it serves an image scaled to fit a square of that many pixels.
         """
-        return self._url("signed_url", expires_in_seconds=expires_in_seconds, exact=exact)
+        return self._url("signed_url", expires_in_seconds=expires_in_seconds, exact=exact, thumbnail=thumbnail)
 
     def public_url(self) -> Located | None:
         """As `signed_url`, for an object that anyone can read."""

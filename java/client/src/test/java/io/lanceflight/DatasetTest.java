@@ -230,6 +230,11 @@ class DatasetTest {
           URI.create(file.signedUrl().orElseThrow().url()).toURL().openStream()) {
         assertEquals("0123456789", new String(body.readAllBytes(), UTF_8));
       }
+      try (InputStream noImage =
+          URI.create(file.thumbnailUrl(16).orElseThrow().url()).toURL().openStream()) {
+        assertEquals("0123456789", new String(noImage.readAllBytes(), UTF_8));
+      }
+      assertRefused(Reason.BAD_REQUEST, () -> file.thumbnailUrl(15));
     }
   }
 
