@@ -11,6 +11,7 @@ import pyarrow as pa
 import pytest
 from PIL import ExifTags, Image, ImageOps
 
+import lance_flight
 from harness import blob_array, blob_field, blob_table, noise
 from harness.cli import Cli
 from harness.vitals import eventually, is_idle, metric, peak_resident_bytes
@@ -168,6 +169,11 @@ def test_every_way_to_a_url_takes_a_thumbnail(each_server, name, tmp_path):
         *client.read_endpoints(client.info(**ticket))[0]["blob"].to_pylist(),
         Cli(each_server.location, tmp_path).run("url", name, "--thumbnail", "200").stdout.strip(),
     ]
+    with lance_flight.connect(each_server.location) as python:
+        dataset = python.dataset(name)
+        urls.append(dataset.url("blob", 0, thumbnail=200))
+        urls.append(dataset.take_blobs("blob", indices=[0])[0].signed_url(thumbnail=200)[0])
+        urls.append(dataset.scan(blobs="urls", thumbnail=200)["blob"][0].as_py())
     for url in urls:
         assert_shows(url, original)
 
