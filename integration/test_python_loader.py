@@ -222,6 +222,8 @@ def test_rows_are_drawn_by_weight(server, name):
     for column, cause in [*((column, "finite and not negative") for column in faults), ("image", "must be numbers")]:
         with pytest.raises(ValueError, match=f"{cause}.*'{column}'"):
             ds.loader(["n"], 10, weights=column)
+    with pytest.raises(ValueError, match="name of a column"):
+        ds.loader(["n"], 10, weights=rare)
     with pytest.raises(ValueError, match="zero or null"):
         ds.loader(["n"], 10, weights="few", filter="n < 2")
 

@@ -39,6 +39,10 @@ class Order:
     shuffle: bool
     drop_last: bool
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.weights, str | None):
+            raise ValueError("weights must be the name of a column; merge the numbers into the dataset first")
+
     @functools.cached_property
     def summary(self) -> dict[str, Any]:
         """As JSON, with a digest for the indices."""
