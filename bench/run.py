@@ -18,6 +18,7 @@ import epochs  # noqa: E402
 import growth  # noqa: E402
 import lookups  # noqa: E402
 import report  # noqa: E402
+import training  # noqa: E402
 from measure import Rounds, Work  # noqa: E402
 from reads import random_blobs, scan  # noqa: E402
 from samples import KIB, MIB  # noqa: E402
@@ -37,6 +38,7 @@ ON_DISK: Plan = {
     "256 random 128 KiB blobs, streamed": partial(random_blobs, size=128 * KIB, count=256, streamed=True),
     "16 random 8 MiB blobs": partial(random_blobs, size=8 * MIB, count=16),
     "16 random 8 MiB blobs, streamed": partial(random_blobs, size=8 * MIB, count=16, streamed=True),
+    "A DataLoader's epoch of 128 KiB blobs": training.epoch,
     "Scan integers, strings and embeddings": partial(scan, name="columns"),
     "Scan an integer, a path and a label, 2 million rows": partial(scan, name="labelled"),
     "Filter them by `label = 'x' AND id % 1000 = 2`": partial(
@@ -62,6 +64,7 @@ ON_S3: Plan = {
     "The same in a second epoch": partial(epochs.second, readers=1, batches=1),
     "A second epoch of 8 readers": partial(epochs.second, readers=8, batches=4),
     "64 random 16 KiB blobs, when 1 request in 200 stalls for 2 s": epochs.stalls,
+    "A DataLoader's second epoch, S3 + 25 ms": training.epoch,
     "16 writers appending, S3 + 25 ms": partial(appends, each=1),
     "The same under upload names, S3 + 25 ms": partial(appends, each=1, named=True),
 }
