@@ -165,6 +165,12 @@ def test_skip_existing_does_not_drop_another_folder_with_the_same_names(cli, nam
     assert cli.json("put", name, "tue", "--skip-existing")["unchanged"] == 2
 
 
+def test_a_missing_temporary_folder_is_named(cli, name, tmp_path):
+    shard = write_tar(tmp_path / "0.tar.xz", {"a.jpg": b"a"}, "w:xz")
+    cli.env["TMPDIR"] = str(tmp_path / "absent")
+    assert "set TMPDIR" in cli.refusal("put", name, shard)
+
+
 def test_members_come_back_under_their_names(cli, name, tmp_path):
     members = {"a.depth_map.png": b"1", "a.seg.left.png": b"2", "a.key": b"3"}
     cli.run("put", name, write_tar(tmp_path / "0.tar", members))

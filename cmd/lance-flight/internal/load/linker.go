@@ -38,6 +38,13 @@ type linked struct {
 
 func sameRow(i int) int { return i }
 
+// rowOfItem returns a function that gives the row of an item, from one that gives the row of its list.
+func rowOfItem(lists *array.List, rowOf func(int) int) func(int) int {
+	return func(i int) int {
+		return rowOf(sort.Search(lists.Len(), func(list int) bool { return int(lists.Offsets()[list+1]) > i }))
+	}
+}
+
 func (l *linker) addColumn(ctx context.Context, field arrow.Field, values arrow.Array) error {
 	stored, _ := l.plan.targetField(field.Name)
 	keepsNames, listed := l.listed[field.Name]
@@ -129,9 +136,8 @@ func (l *linker) linkList(ctx context.Context, from linked, stored arrow.Field, 
 	}
 	lists := values.(*array.List)
 	counterpart, _ := tabular.Counterpart(stored.Type, from.field.Type, item)
-	result, err := l.link(ctx, linked{field: item, values: lists.ListValues()}, counterpart, listed, func(i int) int {
-		return rowOf(sort.Search(lists.Len(), func(list int) bool { return int(lists.Offsets()[list+1]) > i }))
-	})
+	items := linked{field: item, values: lists.ListValues()}
+	result, err := l.link(ctx, items, counterpart, listed, rowOfItem(lists, rowOf))
 	if err != nil {
 		return from, err
 	}
@@ -228,13 +234,11 @@ type payloadFile struct {
 
 func (f *payloadFile) add(scratch *scratch, payload []byte) (content, error) {
 	if f.file == nil {
-		folder, err := scratch.folder()
+		file, err := scratch.create("")
 		if err != nil {
 			return content{}, err
 		}
-		if f.file, err = os.CreateTemp(folder, "payloads"); err != nil {
-			return content{}, err
-		}
+		f.file = file
 	}
 	c := content{file: f.file.Name(), offset: f.size, size: int64(len(payload)), member: true}
 	f.size += c.size

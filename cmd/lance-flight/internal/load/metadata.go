@@ -9,7 +9,6 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"sort"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -174,9 +173,7 @@ func (m *metadata) mediaValues(ctx context.Context, s *sheet, kind arrow.DataTyp
 			return nil, err
 		}
 		lists := plain.(*array.List)
-		items, err := m.mediaValues(ctx, s, tabular.Children(kind)[0].Type, lists.ListValues(), func(i int) int {
-			return rowOf(sort.Search(lists.Len(), func(list int) bool { return int(lists.Offsets()[list+1]) > i }))
-		})
+		items, err := m.mediaValues(ctx, s, tabular.Children(kind)[0].Type, lists.ListValues(), rowOfItem(lists, rowOf))
 		if err != nil {
 			return nil, err
 		}

@@ -3,6 +3,8 @@ package load
 import (
 	"os"
 	"sync"
+
+	"github.com/lance-flight/lance-flight/cmd/lance-flight/internal/spool"
 )
 
 // scratch is the temporary folder into which archives are expanded. It is made when it is first needed.
@@ -11,13 +13,17 @@ type scratch struct {
 	path string
 }
 
-func (s *scratch) folder() (path string, err error) {
+// create makes a file whose name ends in suffix.
+func (s *scratch) create(suffix string) (file *os.File, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.path == "" {
 		s.path, err = os.MkdirTemp("", "lance-flight-")
 	}
-	return s.path, err
+	if err == nil {
+		file, err = os.CreateTemp(s.path, "*"+suffix)
+	}
+	return file, spool.Advise(err)
 }
 
 func (s *scratch) remove() {

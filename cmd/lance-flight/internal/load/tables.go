@@ -122,9 +122,7 @@ func (p *Plan) tablesIn(ctx context.Context, folder string) ([]string, error) {
 	if err := w.folder(ctx, folder); err != nil {
 		return nil, err
 	}
-	if len(w.odd) > 0 {
-		p.note("passed over broken links, links to folders and special files: %d, such as %s", len(w.odd), w.odd[0])
-	}
+	w.noteOdd()
 	var names, others []string
 	format := p.tableFormat()
 	for _, file := range w.files {

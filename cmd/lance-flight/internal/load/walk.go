@@ -64,9 +64,7 @@ func (p *Plan) walkSources(ctx context.Context, sources []string) (*walk, error)
 		p.note("passed over hidden files and folders: %d, such as %s; --include-hidden takes them",
 			len(w.hidden), w.hidden[0])
 	}
-	if len(w.odd) > 0 {
-		p.note("passed over broken links, links to folders and special files: %d, such as %s", len(w.odd), w.odd[0])
-	}
+	w.noteOdd()
 	for _, path := range slices.Concat(w.hidden, w.odd) {
 		p.passedOver[plainName(w.nameOf(path))] = true
 	}
@@ -77,6 +75,13 @@ func (p *Plan) walkSources(ctx context.Context, sources []string) (*walk, error)
 		return nil, fmt.Errorf("%s: no files to put", strings.Join(sources, ", "))
 	}
 	return w, nil
+}
+
+func (w *walk) noteOdd() {
+	if len(w.odd) > 0 {
+		w.plan.note("passed over broken links, links to folders and special files: %d, such as %s",
+			len(w.odd), w.odd[0])
+	}
 }
 
 // nameOf returns a path from the root, with slashes.

@@ -48,7 +48,7 @@ func (p *Plan) readTars(ctx context.Context, sources []string) error {
 	each := func(visit func(context.Context, *tarFile) error) error {
 		return parallel.Each(ctx, len(tars), p.options.Jobs, func(ctx context.Context, i int) error {
 			if err := visit(ctx, tars[i]); err != nil {
-				return pathError(sources[i], err)
+				return fmt.Errorf("%s: %w", sources[i], err)
 			}
 			return nil
 		})
@@ -90,11 +90,7 @@ func (p *Plan) indexTar(ctx context.Context, t *tarFile) error {
 		return errors.New(
 			"the members of a compressed tar have no byte ranges; decompress it, or leave out --reference")
 	}
-	folder, err := p.scratch.folder()
-	if err != nil {
-		return err
-	}
-	expanded, err := os.CreateTemp(folder, "*.tar")
+	expanded, err := p.scratch.create(".tar")
 	if err != nil {
 		return err
 	}

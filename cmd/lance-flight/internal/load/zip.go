@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -74,11 +73,7 @@ func (p *Plan) extract(member *zip.File) (content, error) {
 		return content{}, err
 	}
 	defer from.Close()
-	folder, err := p.scratch.folder()
-	if err != nil {
-		return content{}, err
-	}
-	to, err := os.CreateTemp(folder, "*"+path.Ext(plainName(member.Name)))
+	to, err := p.scratch.create(path.Ext(plainName(member.Name)))
 	if err != nil {
 		return content{}, err
 	}
