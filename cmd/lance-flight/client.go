@@ -35,8 +35,8 @@ func addClientCommands(root *cobra.Command) {
 			root.AddCommand(command)
 		}
 	}
-	group("Moving data:", newPutCommand(), newSyncCommand(), newGetCommand(), newCopyCommand(), newURLCommand(),
-		newWarmCommand())
+	group("Moving data:", newPutCommand(), newSyncCommand(), newGetCommand(), newExportCommand(), newCopyCommand(),
+		newURLCommand(), newWarmCommand())
 	group("Looking:", newListCommand(), newDescribeCommand(), newScanCommand(), newSearchCommand(), newSQLCommand(),
 		newVersionsCommand(), newDiffCommand(), newUploadsCommand(), newInfoCommand())
 	group("Curating:", newMergeCommand(), newUpdateCommand(), newDeleteCommand(), newEraseCommand(),
@@ -178,7 +178,7 @@ func (c *connection) completeArguments(command *cobra.Command, args []string, ty
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
 	word := strings.Trim(words[min(len(args), len(words)-1)], "[].")
-	if word == "SOURCE" || word == "FILE" || word == "FOLDER" {
+	if word == "SOURCE" || word == "FILE" || word == "FOLDER" || word == "TARGET" {
 		return nil, cobra.ShellCompDirectiveDefault
 	}
 	ctx, cancel := context.WithTimeout(command.Context(), 2*time.Second)

@@ -259,7 +259,8 @@ A SOURCE is
   s3://bucket/prefix/  a row for each object, which the server lists and refers to or copies in
   a WebDataset tar     a row for each sample, with key, shard and a column for each extension
   a manifest           a CSV, JSON Lines or Parquet file (- for standard input) with a column of
-                       paths or URIs: its rows, with a blob column added`,
+                       paths or URIs: its rows, with a blob column added
+  an export            the rows that were exported, with their columns`,
 		Example: `  lance-flight put pets photos/ --label-from-dir
   lance-flight put pets more-photos/ --label-from-dir --prefix more/
   lance-flight put captions coco/ --format imagefolder
@@ -286,7 +287,7 @@ A SOURCE is
 		}
 		return c.answer(r, func(w io.Writer) {
 			switch {
-			case r.Rows == 0:
+			case r.Uploads == 0:
 				line(w, "nothing to put: %s has the %s already", r.Dataset, count(r.Existing, "row"))
 				return
 			case r.DryRun:

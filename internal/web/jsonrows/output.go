@@ -10,7 +10,11 @@ import (
 
 // output writes JSON tokens. A bufio.Writer remembers its first error, so
 // Writer.Write checks once for each batch.
-type output struct{ to *bufio.Writer }
+type output struct {
+	to *bufio.Writer
+	// bareWords leaves NaN and the infinities without quotes.
+	bareWords bool
+}
 
 func (o output) text(s string)  { _, _ = o.to.WriteString(s) }
 func (o output) bytes(b []byte) { _, _ = o.to.Write(b) }
@@ -22,11 +26,11 @@ func (o output) uint(n uint64) { o.bytes(strconv.AppendUint(o.to.AvailableBuffer
 func (o output) float(f float64, bits int) {
 	switch size := math.Abs(f); {
 	case math.IsNaN(f):
-		o.text(`"NaN"`)
+		o.word("NaN")
 	case math.IsInf(f, 1):
-		o.text(`"Infinity"`)
+		o.word("Infinity")
 	case math.IsInf(f, -1):
-		o.text(`"-Infinity"`)
+		o.word("-Infinity")
 	case size != 0 && (size < 1e-6 || size >= 1e15):
 		o.bytes(strconv.AppendFloat(o.to.AvailableBuffer(), f, 'e', -1, bits))
 	default:
@@ -35,6 +39,14 @@ func (o output) float(f float64, bits int) {
 			number = append(number, ".0"...) // so that typed readers see one type down a column
 		}
 		o.bytes(number)
+	}
+}
+
+func (o output) word(s string) {
+	if o.bareWords {
+		o.text(s)
+	} else {
+		o.string(s)
 	}
 }
 

@@ -23,7 +23,7 @@ func NewWriter(out *bufio.Writer, quoted ...string) *Writer {
 // Write appends the rows of a batch.
 func (w *Writer) Write(batch arrow.RecordBatch) error {
 	object := objectEncoder(batch.Schema().Fields(), batch.Column, w.quoted)
-	out := output{w.out}
+	out := output{to: w.out}
 	for row := range int(batch.NumRows()) {
 		if w.started {
 			out.text(",\n")
@@ -33,4 +33,11 @@ func (w *Writer) Write(batch arrow.RecordBatch) error {
 	}
 	_, err := w.out.Write(nil)
 	return err
+}
+
+// ForPython returns a function that writes one row of a batch as a document. NaN and the infinities are bare, as
+// Python's json module reads and writes them.
+func ForPython(batch arrow.RecordBatch) func(out *bufio.Writer, row int) {
+	object := objectEncoder(batch.Schema().Fields(), batch.Column, nil)
+	return func(out *bufio.Writer, row int) { object(output{to: out, bareWords: true}, row) }
 }

@@ -154,7 +154,7 @@ func (o *Options) nameOf(column string, chunk client.Payload) string {
 		return name + "." + extension
 	}
 	if len(o.Columns) > 1 {
-		return safeName(column) + "/" + safeName(name)
+		return SafeName(column) + "/" + SafeName(name)
 	}
 	return name
 }

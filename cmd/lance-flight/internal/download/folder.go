@@ -17,8 +17,8 @@ import (
 // maxNameBytes leaves room for a counter within the 255 bytes that file systems give a name.
 const maxNameBytes = 240
 
-// safeName turns any text into a relative path that only leads down. An absolute path or a URI keeps its folders.
-func safeName(name string) string {
+// SafeName turns any text into a relative path that only leads down. An absolute path or a URI keeps its folders.
+func SafeName(name string) string {
 	if _, rest, isURI := strings.Cut(name, "://"); isURI {
 		name = rest
 	}
@@ -83,7 +83,7 @@ func (f *folder) close() {
 
 // claim returns a safe name that no other row of this download has.
 func (f *folder) claim(asked string) string {
-	wanted := safeName(asked)
+	wanted := SafeName(asked)
 	fold := func(name string) string { return name }
 	if runtime.GOOS == "darwin" || runtime.GOOS == "windows" {
 		fold = strings.ToLower

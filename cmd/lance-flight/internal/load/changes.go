@@ -105,6 +105,9 @@ func (p *Plan) divide() error {
 	addsColumns := p.compares() && p.options.Update && p.Added > 0 && slices.ContainsFunc(p.sheets, p.addsTo)
 	if p.Updated+p.Removed == 0 && !addsColumns {
 		p.addParts(fields, p.inState(absent))
+		if len(p.parts) == 0 && p.target == nil {
+			p.parts = []*part{{schema: p.Schema}} // An export without rows still has its columns.
+		}
 		return nil
 	}
 	p.mode = wire.Upsert

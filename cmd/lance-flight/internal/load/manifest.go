@@ -110,9 +110,8 @@ func (m *manifest) chooseColumns(ctx context.Context) error {
 	p, hasBlobs := m.plan, false
 	for _, field := range m.Schema.Fields() {
 		stored, _ := p.targetField(field.Name)
-		if !tabular.SameClasses(field, stored) {
-			return fmt.Errorf("%s: column %q has other class names than in %q, so its numbers mean other classes; "+
-				"put it into another dataset", m.Shards[0].Path, field.Name, p.dataset.Name())
+		if err := p.checkClasses(field); err != nil {
+			return fmt.Errorf("%s: %w", m.Shards[0].Path, err)
 		}
 		if slices.Contains(p.options.Put.BlobColumns, field.Name) {
 			m.listed[field.Name] = false

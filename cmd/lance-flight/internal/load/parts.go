@@ -33,7 +33,7 @@ const (
 
 // addParts plans to send some columns of some rows.
 func (p *Plan) addParts(fields []arrow.Field, runs []run) {
-	schema := arrow.NewSchema(fields, nil)
+	schema := arrow.NewSchema(fields, p.metadata)
 	var total, filled int64
 	for row := range eachRow(runs) {
 		p.Bytes += row.uploaded(schema)

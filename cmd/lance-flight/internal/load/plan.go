@@ -88,6 +88,8 @@ type Plan struct {
 	// target is the dataset's schema, or nil if the rows need not fit one.
 	target *arrow.Schema
 	sheets []*sheet
+	// metadata is that of the schema of an export among the sources.
+	metadata *arrow.Metadata
 	// passedOver holds the plain names of the files and folders that are there but are not loaded.
 	passedOver map[string]bool
 	// emptyFolders holds, by their plain names, the paths of those where a disk may not be mounted.
@@ -233,6 +235,10 @@ func namesOf(fields []arrow.Field) []string {
 }
 
 func (p *Plan) readSources(ctx context.Context, sources []string) error {
+	sources, err := p.readExports(ctx, sources)
+	if err != nil {
+		return err
+	}
 	byFormat, seen := map[string][]string{}, map[string]bool{}
 	for _, source := range sources {
 		format, err := p.formatOf(source)
@@ -326,7 +332,7 @@ func (p *Plan) joinSchemas() error {
 	for _, sheet := range p.sheets {
 		for i, column := range sheet.columns {
 			field := column.field
-			field.Nullable = true
+			field.Nullable = field.Nullable || !sheet.exported
 			known := slices.IndexFunc(fields, func(other arrow.Field) bool { return other.Name == field.Name })
 			switch {
 			case sheet.column(field.Name) != &sheet.columns[i]:
@@ -349,6 +355,6 @@ func (p *Plan) joinSchemas() error {
 			return fmt.Errorf("--blob-columns: the sources have no column %q%s", name, wire.Hint(name, names))
 		}
 	}
-	p.Schema = arrow.NewSchema(fields, nil)
+	p.Schema = arrow.NewSchema(fields, p.metadata)
 	return p.checkNothingOmitted()
 }

@@ -1,0 +1,104 @@
+package export
+
+import (
+	"context"
+	"fmt"
+)
+
+// shardWriter writes one Parquet file or tar.
+type shardWriter interface {
+	write(ctx context.Context, rows batch) error
+	// size is about that of the file if it were closed now.
+	size() int64
+	// close returns what gives the shard its name.
+	close() (name func(string), err error)
+}
+
+// sharding cuts a split into shards.
+type sharding struct {
+	*job
+	extension string
+	// overhead is about what a row, and each blob, takes beside its bytes.
+	overhead int64
+	open     func() (shardWriter, error)
+
+	current shardWriter
+	filled  bool
+	closed  []func(string)
+}
+
+// run names the shards as Hugging Face's Hub does. Only in a folder called data does any name stand for a split.
+func (s sharding) run(ctx context.Context, from *split) (names []string, err error) {
+	if s.current, err = s.open(); err != nil {
+		return nil, err
+	}
+	if err := s.read(ctx, s.Rows, from, func(rows batch) error { return s.add(ctx, rows) }); err != nil {
+		return nil, err
+	}
+	if err := s.closeCurrent(); err != nil {
+		return nil, err
+	}
+	for i, give := range s.closed {
+		name := fmt.Sprintf("%s-%05d-of-%05d.%s", from.name, i, len(s.closed), s.extension)
+		if s.hasSplits {
+			name = "data/" + name
+		}
+		give(name)
+		names = append(names, name)
+	}
+	return names, nil
+}
+
+func (s *sharding) closeCurrent() error {
+	name, err := s.current.close()
+	s.closed = append(s.closed, name)
+	s.filled = false
+	return err
+}
+
+func (s *sharding) add(ctx context.Context, rows batch) (err error) {
+	sizes := s.sizesOf(rows)
+	for from := 0; from < len(sizes); {
+		if s.filled && s.current.size()+sizes[from] > s.ShardBytes {
+			if err := s.closeCurrent(); err != nil {
+				return err
+			}
+			if s.current, err = s.open(); err != nil {
+				return err
+			}
+		}
+		// The sizes are estimates, so half of the room is filled at a time.
+		to, room := from+1, (s.ShardBytes-s.current.size())/2-sizes[from]
+		for ; to < len(sizes) && sizes[to] <= room; to++ {
+			room -= sizes[to]
+		}
+		part, err := rows.slice(from, to)
+		if err != nil {
+			return err
+		}
+		if err := s.current.write(ctx, part); err != nil {
+			return err
+		}
+		s.filled = true
+		from = to
+	}
+	return nil
+}
+
+// sizesOf estimates what each row adds to a shard.
+func (s *sharding) sizesOf(rows batch) []int64 {
+	var cells int64
+	for i, field := range s.schema.Fields() {
+		if !holdsBlob(field) {
+			cells += int64(rows.Column(i).Data().SizeInBytes())
+		}
+	}
+	sizes := make([]int64, rows.NumRows())
+	for row, blobs := range s.blobsOf(rows) {
+		sizes[row] = cells/rows.NumRows() + s.overhead
+		for _, b := range blobs {
+			sizes[row] += b.Size() + s.overhead
+		}
+	}
+	return sizes
+}
