@@ -7,6 +7,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/lance-flight/lance-flight/cmd/lance-flight/internal/download"
 	"github.com/lance-flight/lance-flight/cmd/lance-flight/internal/tabular"
@@ -76,25 +77,30 @@ func (p *parquetShard) embed(rows batch, blobs []blob, length int) (arrow.Array,
 		return nil, wire.Errorf(wire.TooLarge, "column %q has %d bytes in one row, and Parquet holds under 2 GB; "+
 			"use --format webdataset or imagefolder", blobs[0].column.path, total)
 	}
-	media := array.NewStructBuilder(heap, tabular.MediaType)
-	contents, names := media.FieldBuilder(0).(*array.BinaryBuilder), media.FieldBuilder(1).(*array.StringBuilder)
-	contents.ReserveData(int(total))
-	var content []byte
-	for _, b := range blobs {
-		content = slices.Grow(content[:0], int(b.Size()))[:b.Size()]
-		if _, err := b.ReadAt(content, 0); err != nil && b.Size() > 0 {
-			return nil, err
+	// The blobs are read straight into place, since one may be large.
+	content, ends, present := make([]byte, 0, total), make([]int32, length+1), array.NewBooleanBuilder(heap)
+	names, nulls := array.NewStringBuilder(heap), length-len(blobs)
+	for i := range length {
+		var name string
+		found := len(blobs) > 0 && blobs[0].index == i
+		if found {
+			b, start := blobs[0], len(content)
+			blobs = blobs[1:]
+			content = content[:start+int(b.Size())]
+			if _, err := b.ReadAt(content[start:], 0); err != nil && b.Size() > 0 {
+				return nil, err
+			}
+			name = p.names.of(rows, b)
 		}
-		media.AppendNulls(b.index - media.Len())
-		media.Append(true)
-		contents.Append(content)
-		if name := p.names.of(rows, b); name != "" {
-			names.Append(download.SafeName(name))
-		} else {
-			names.AppendNull()
-		}
-		p.table.count(0, b.Size())
+		ends[i+1] = int32(len(content))
+		present.Append(found)
+		names.AppendValues([]string{download.SafeName(name)}, []bool{name != ""})
 	}
-	media.AppendNulls(length - media.Len())
-	return media.NewArray(), nil
+	p.table.count(0, total)
+	valid := present.NewArray().Data().Buffers()[1]
+	buffers := []*memory.Buffer{valid, memory.NewBufferBytes(arrow.GetBytes(ends)), memory.NewBufferBytes(content)}
+	children := []arrow.ArrayData{
+		array.NewData(arrow.BinaryTypes.Binary, length, buffers, nil, nulls, 0), names.NewArray().Data(),
+	}
+	return array.NewStructData(array.NewData(tabular.MediaType, length, buffers[:1], children, nulls, 0)), nil
 }
