@@ -3,6 +3,7 @@ package actions
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"math"
@@ -92,6 +93,9 @@ func describeFields(fields []*lance.Field) []wire.ColumnInfo {
 		if !field.IsBlob() {
 			columns[i].Children = describeFields(field.Children)
 		}
+		if feature := []byte(field.Metadata[wire.FeatureKey]); json.Valid(feature) {
+			columns[i].Feature = feature
+		}
 	}
 	return columns
 }
@@ -120,8 +124,21 @@ func (s *Service) ListVersions(
 	if err != nil {
 		return nil, err
 	}
-	versions, err := d.Log.History.Versions(ctx, *cmp.Or(r.Limit, new(uint64(math.MaxUint64))))
-	return &wire.VersionsResult{Versions: versions}, err
+	limit := *cmp.Or(r.Limit, new(uint64(math.MaxUint64)))
+	versions, err := d.Log.History.Versions(ctx, limit)
+	result := &wire.VersionsResult{Versions: versions, OlderTags: map[string]uint64{}}
+	if err != nil || uint64(len(versions)) < limit {
+		return result, err
+	}
+	tags, err := d.Log.History.Tags(ctx)
+	for version, names := range tags {
+		if len(versions) == 0 || version < versions[0].Version {
+			for _, name := range names {
+				result.OlderTags[name] = version
+			}
+		}
+	}
+	return result, err
 }
 
 // ServerInfo gives the server's version and limits.
@@ -139,6 +156,7 @@ func (s *Service) ServerInfo() *wire.ServerInfo {
 		"max_filter_terms": wire.MaxFilterTerms, "max_waiting_requests": wire.MaxWaitingRequests,
 	}}
 	maps.Copy(info.Limits, s.limits)
+	info.FlightURL = s.flightURL
 	if s.minter != nil {
 		info.HTTPURL = s.minter.PublicURL()
 	}

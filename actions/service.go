@@ -11,6 +11,8 @@ import (
 type Config struct {
 	Catalog *dataset.Catalog
 	Minter  *links.Minter
+	// FlightURL is the address of the Flight port, for server_info.
+	FlightURL string
 	// Cached is set if the server has a disk cache.
 	Cached bool
 	// Limits are this server's own, which server_info lists beside the protocol's.
@@ -19,13 +21,17 @@ type Config struct {
 
 // Service answers calls. Every method checks the caller's grant before it looks at the store.
 type Service struct {
-	catalog *dataset.Catalog
-	minter  *links.Minter
-	cached  bool
-	limits  map[string]int64
+	catalog   *dataset.Catalog
+	minter    *links.Minter
+	flightURL string
+	cached    bool
+	limits    map[string]int64
 }
 
 // New returns a service.
 func New(config Config) *Service {
-	return &Service{catalog: config.Catalog, minter: config.Minter, cached: config.Cached, limits: config.Limits}
+	return &Service{
+		catalog: config.Catalog, minter: config.Minter, flightURL: config.FlightURL,
+		cached: config.Cached, limits: config.Limits,
+	}
 }

@@ -1,6 +1,9 @@
 package wire
 
-import "time"
+import (
+	"encoding/json"
+	"time"
+)
 
 // DatasetRequest is the body of the actions that take a dataset alone.
 type DatasetRequest struct {
@@ -77,6 +80,8 @@ type VersionInfo struct {
 // VersionsResult answers list_versions, oldest first.
 type VersionsResult struct {
 	Versions []VersionInfo `json:"versions"`
+	// OlderTags has the version of each tag that a limit leaves out.
+	OlderTags map[string]uint64 `json:"older_tags,omitempty"`
 }
 
 // ColumnInfo describes one field of a dataset.
@@ -86,6 +91,8 @@ type ColumnInfo struct {
 	Nullable bool         `json:"nullable"`
 	Blob     bool         `json:"blob"`
 	Children []ColumnInfo `json:"children,omitempty"`
+	// Feature is the column's Hugging Face feature, if it has one.
+	Feature json.RawMessage `json:"feature,omitempty"`
 }
 
 // IndexInfo describes one of a dataset's indexes.
@@ -144,6 +151,8 @@ type ServerInfo struct {
 	Name    string           `json:"name"`
 	Version string           `json:"version"`
 	Limits  map[string]int64 `json:"limits"`
+	// FlightURL is how clients on the server's machine reach the Flight port.
+	FlightURL string `json:"flight_url,omitzero"`
 	// HTTPURL is how clients reach the HTTP port, if it is on.
 	HTTPURL string `json:"http_url,omitzero"`
 }

@@ -35,6 +35,8 @@ const (
 	SnapshotKey = "lance_flight.snapshot"
 	// BlobKey, in a field's metadata, is "true" for a blob column in any form.
 	BlobKey = "lance_flight.blob"
+	// FeatureKey, in a field's metadata, keeps what Hugging Face knows of the column, as JSON.
+	FeatureKey = "huggingface:feature"
 )
 
 // At names a dataset and one of its versions: by default, the latest.

@@ -83,7 +83,7 @@ func isFree(ctx context.Context, address string) bool {
 
 func (o *demoOptions) show(ctx context.Context, command *cobra.Command, running *server.Server) (err error) {
 	at := demo.Addresses{
-		Flight:     "grpc://" + running.FlightAddr(),
+		Flight:     running.FlightURL(),
 		HTTP:       strings.TrimSuffix(running.PublicURL(), "/"),
 		NeedsToken: o.config.AuthFile != "",
 	}
@@ -94,7 +94,6 @@ func (o *demoOptions) show(ctx context.Context, command *cobra.Command, running 
 	}
 	config := client.Config{Token: o.token}
 	if o.config.TLSCert != "" {
-		at.Flight = "grpc+tls://" + running.FlightAddr()
 		if config.TLS, err = trustOwnCertificate(o.config); err != nil {
 			return err
 		}

@@ -162,6 +162,14 @@ func (s *Server) serve(name string, serve func(net.Listener) error, listener net
 // FlightAddr is the HOST:PORT at which this machine reaches Flight.
 func (s *Server) FlightAddr() string { return reachableAddress(s.config.Listen, s.flightListener) }
 
+// FlightURL is FlightAddr with its scheme, as clients take it.
+func (s *Server) FlightURL() string {
+	if s.secrets.tls != nil {
+		return "grpc+tls://" + s.FlightAddr()
+	}
+	return "grpc://" + s.FlightAddr()
+}
+
 // HTTPAddr is the HOST:PORT at which this machine reaches HTTP, or Off.
 func (s *Server) HTTPAddr() string {
 	if s.httpListener == nil {

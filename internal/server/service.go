@@ -72,13 +72,16 @@ func (s *Server) openService(ctx context.Context) (core, error) {
 	if config.UpkeepEvery > 0 {
 		s.runInBackground(func(ctx context.Context) { keeper.Run(ctx, config.UpkeepEvery) })
 	}
-	service := actions.New(actions.Config{Catalog: catalog, Minter: minter, Cached: cache != nil, Limits: map[string]int64{
+	limits := map[string]int64{
 		"memory_limit_bytes":    config.MemoryLimit,
 		"max_sort_bytes":        query.WorkingBytes(memory),
 		"max_group_bytes":       query.WorkingBytes(memory),
 		"stall_timeout_seconds": int64(config.StallTimeout.Seconds()),
 		"upload_ttl_seconds":    int64(config.UploadTTL.Seconds()),
-	}})
+	}
+	service := actions.New(actions.Config{
+		Catalog: catalog, Minter: minter, FlightURL: s.FlightURL(), Cached: cache != nil, Limits: limits,
+	})
 	requests := budget.NewRequests(config.MemoryLimit/8*3, s.metrics)
 	return core{service: service, minter: minter, budget: memory, requests: requests}, nil
 }

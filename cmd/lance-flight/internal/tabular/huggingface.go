@@ -6,10 +6,9 @@ import (
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
-)
 
-// featureKey is the field metadata that keeps what Hugging Face knows of a column.
-const featureKey = "huggingface:feature"
+	"github.com/lance-flight/lance-flight/wire"
+)
 
 // MediaType is how Hugging Face stores an image, a sound, a video or a PDF.
 var MediaType = arrow.StructOf(
@@ -46,7 +45,7 @@ func featuresIn(metadata string) map[string]json.RawMessage {
 func withFeature(field arrow.Field, feature json.RawMessage) arrow.Field {
 	if feature != nil {
 		pairs := field.Metadata.ToMap()
-		pairs[featureKey] = string(feature)
+		pairs[wire.FeatureKey] = string(feature)
 		field.Metadata = arrow.MetadataFrom(pairs)
 	}
 	return field
@@ -78,7 +77,7 @@ func partsOf(feature []byte) (parts []map[string]any) {
 
 // classesOf returns the names of each ClassLabel in a column, as JSON.
 func classesOf(field arrow.Field) (classes []string) {
-	feature, _ := field.Metadata.GetValue(featureKey)
+	feature, _ := field.Metadata.GetValue(wire.FeatureKey)
 	for _, part := range partsOf([]byte(feature)) {
 		if part["_type"] == "ClassLabel" {
 			classes = append(classes, jsonText(part["names"]))
