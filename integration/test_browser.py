@@ -10,18 +10,11 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-from harness import Server, blob_table, noise
+from harness import Server, blob_table
 from harness.access import token_of, write_tokens
+from harness.browsing import HOSTILE, png
 from harness.chromium import decoded_width
 from harness.web import fetch
-
-HOSTILE = "<script>window.ran = 1</script><img src=x onerror='window.ran = 1'>"
-
-
-def png(width):
-    out = io.BytesIO()
-    Image.frombytes("L", (width, 10), noise(width * 10)).save(out, "PNG")
-    return out.getvalue()
 
 
 @pytest.fixture(scope="module")
@@ -212,7 +205,7 @@ def test_a_million_rows_cost_one_page(page, server, name):
     with page.expect_response("**/v1/read"):
         page.goto(f"{server.http}/#dataset={name}")
     page.get_by_label("Page", exact=True).fill("20834")
-    with page.expect_response("**/v1/read") as answer:
+    with page.expect_response(lambda response: '"scan"' in (response.request.post_data or "")) as answer:
         page.keyboard.press("Enter")
     expect(page.locator("#shown")).to_have_text("Rows 999,985–1,000,000 of 1,000,000")
     expect(page.locator("tbody tr").last).to_contain_text("999999")

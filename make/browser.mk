@@ -1,10 +1,10 @@
-# The dataset browser: its linter, and the Chromium that its tests drive.
+# The dataset browser: its linter, its picture, and the Chromium that its tests drive.
 
 BIOME_VERSION := 2.6.11
 BIOME := .tools/browser/node_modules/.bin/biome
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: chromium lint-browser
+.PHONY: chromium lint-browser picture
 tools: chromium $(BIOME)
 lint: lint-browser
 
@@ -20,3 +20,6 @@ $(BIOME):
 
 lint-browser: $(BIOME) ## Lint the dataset browser's JavaScript and CSS
 	cd internal/web && $(CURDIR)/$(BIOME) check --error-on-warnings
+
+picture: build chromium $(VENV_STAMP) ## Take the README's picture of the dataset browser
+	$(VENV)/bin/python docs/images/browser.py bin/lance-flight

@@ -56,6 +56,7 @@ def seek(player, seconds):
                 player.addEventListener(event, resolve);
                 player.addEventListener("error", () => reject(new Error(player.error.message)));
             });
+            player.preload = "metadata";
             if (player.readyState === 0) await next("loadedmetadata");
             player.currentTime = seconds;
             await next("seeked");

@@ -14,10 +14,9 @@ import (
 //go:embed browser
 var browserFiles embed.FS
 
-// browserPolicy allows only the browser's own code. Pictures, sound and video
-// may come from anywhere, because presigned URLs point at the store.
+// browserPolicy allows only the browser's own code, and only this server's blobs.
 const browserPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; " +
-	"img-src 'self' data: http: https:; media-src 'self' http: https:; " +
+	"img-src 'self' data:; media-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
 
 // browserTypes does not depend on the host's own table, which may be missing or wrong.

@@ -22,11 +22,23 @@ export function table(headings, rows) {
     h(
       "tr",
       null,
-      headings.map((heading) => h("th", { scope: "col" }, heading)),
+      headings.map((heading) => (typeof heading === "string" ? h("th", { scope: "col" }, heading) : heading)),
     ),
   );
   return h("table", null, head, h("tbody", null, rows));
 }
+
+/** Replaces an element's children. The keyboard's focus moves to the new one with the same `data-focus`. */
+export function refill(element, ...children) {
+  const focused = element.contains(document.activeElement) && document.activeElement.dataset.focus;
+  element.replaceChildren(...children.flat().filter(Boolean));
+  if (focused) element.querySelector(`[data-focus="${CSS.escape(focused)}"]`)?.focus({ preventScroll: true });
+}
+
+/** The content scrolls as a whole, except for a table, which keeps its headings in sight. */
+export const scrollers = () => [byId("content"), ...byId("content").children];
+
+export const option = (value, label) => h("option", { value }, label);
 
 const waiting = new WeakMap();
 const observer = new IntersectionObserver(

@@ -2,6 +2,9 @@ export const number = (n) => n.toLocaleString("en");
 
 export const count = (n, noun) => `${number(n)} ${noun}${Number(n) === 1 ? "" : "s"}`;
 
+/** A measure to four digits. Whole numbers, and what is no number, are left as they are. */
+export const rounded = (n) => String(typeof n === "number" && !Number.isInteger(n) ? Number(n.toPrecision(4)) : n);
+
 export function byteSize(bytes) {
   const units = ["B", "KiB", "MiB", "GiB", "TiB"];
   const power = Math.min(Math.floor(Math.log2(Math.max(bytes, 1)) / 10), units.length - 1);

@@ -1,36 +1,67 @@
-import { blobsIn, holdsBlobs, isBinary, readError } from "./blob.js";
+import { blobsOf, readError } from "./blob.js";
+import { holdsBlobs, isBinary, isSortable, isText } from "./columns.js";
 import { h } from "./dom.js";
-import { number } from "./format.js";
-import { media, noMedia } from "./media.js";
+import { nameColumn } from "./files.js";
+import { number, rounded } from "./format.js";
+import { noMedia, preview } from "./media.js";
+import { currentPlace } from "./place.js";
 import { opensRow, rowLink } from "./table.js";
 import { BRIEF, textOf } from "./value.js";
 
-const LIKELY_TITLE = /title|caption|label|name|text|path/i;
-
-export const isText = (column) => !column.blob && /^(large_?)?(string|utf8)$/.test(column.type);
+const LIKELY_TITLE = /title|caption|label|class|name|text/i;
+const FACTS_SHOWN = 3;
+const FACTS_READ = 8;
 
 export const galleryColumns = ({ columns }) => [...columns.filter(holdsBlobs), ...columns.filter(isBinary)];
 
-export function galleryView({ columns }, { rows, first }, shown) {
-  const texts = columns.filter(isText);
-  const title = texts.find((column) => LIKELY_TITLE.test(column.name)) ?? texts[0];
-  const notes = columns.filter((column) => column !== title && !column.blob && !isBinary(column) && !column.children);
+/** Gives columns their parts on a card. The one that the rows are sorted by is the first of the facts. */
+function partsOf(columns, shown) {
+  const file = nameColumn(shown, columns);
+  const others = columns.filter((column) => column !== file && isSortable(column));
+  const texts = others.filter((column) => isText(column) || column.classes);
+  const title = texts.find((column) => column.classes || LIKELY_TITLE.test(column.name)) ?? (file ? null : texts[0]);
+  const isSorted = ({ name }) => name === currentPlace().sort;
+  const facts = others.filter((column) => column !== title).sort((a, b) => isSorted(b) - isSorted(a));
+  return { file, title, facts: facts.slice(0, FACTS_READ) };
+}
 
+/** The columns that cards need, which spares a page its vectors and its other blobs. */
+export function cardColumns({ columns }, shown) {
+  const { file, title, facts } = partsOf(columns, shown);
+  return [shown, file, title, ...facts].filter(Boolean);
+}
+
+const fact = (name, text) => h("span", null, h("span.muted", null, `${name} `), text);
+
+function caption(row, position, { file, title, facts }, blob) {
+  const label = title && row[title.name] !== null && textOf(row[title.name], title, BRIEF);
+  const name = typeof row[file?.name] === "string" ? row[file.name] : blob?.file;
+  const path = name && h("span.path", { title: name }, h("bdi", null, name));
+  const brief = (column) => textOf(column.classes ? row[column.name] : rounded(row[column.name]), column, BRIEF);
+  const known = facts.filter((column) => row[column.name] !== null).slice(0, FACTS_SHOWN);
+  return h(
+    "div.caption",
+    null,
+    rowLink(position, label || path || `Row ${number(position + 1)}`),
+    Boolean(label && path) && path,
+    h(
+      "p",
+      null,
+      "_distance" in row && fact("distance", rounded(row._distance)),
+      known.map((column) => fact(column.name, brief(column))),
+    ),
+  );
+}
+
+export function galleryView({ columns }, { rows, first }, shown) {
+  const parts = partsOf(columns, shown);
   const cards = rows.map((row, i) => {
-    const [blob] = blobsIn(row[shown.name], shown);
-    const heading =
-      (title && row[title.name] && textOf(row[title.name], title, BRIEF)) || `Row ${number(first + i + 1)}`;
-    const facts = notes
-      .filter((column) => row[column.name] != null && typeof row[column.name] !== "object")
-      .slice(0, 3)
-      .map((column) =>
-        h("span", null, h("span.muted", null, `${column.name} `), textOf(row[column.name], column, BRIEF)),
-      );
+    const [blob] = blobsOf(row, shown, columns);
     return h(
       "li.card",
       { onclick: opensRow(first + i) },
-      blob ? media(blob) : noMedia(textOf(row[shown.name], shown, BRIEF), readError(row, columns)),
-      h("div.caption", null, rowLink(first + i, heading), h("p", null, facts)),
+      blob ? preview(blob) : noMedia(textOf(row[shown.name], shown, BRIEF), readError(row, columns)),
+      caption(row, first + i, parts, blob),
     );
   });
   return h("ul.gallery", null, cards);

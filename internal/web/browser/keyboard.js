@@ -13,6 +13,7 @@ const ON_PAGE = {
   "/": () => byId("filter").select(),
   "[": press("previous"),
   "]": press("next"),
+  c: press("toggle-counts"),
   ArrowLeft: () => focusRow(-1),
   ArrowRight: () => focusRow(1),
 };
@@ -25,7 +26,8 @@ document.addEventListener("keydown", (event) => {
     }
     return;
   }
-  const modified = event.metaKey || ((event.ctrlKey || event.altKey) && event.key.startsWith("Arrow"));
+  const modified = event.metaKey || ((event.ctrlKey || event.altKey) && /^\w/.test(event.key));
+  if (byId("code").open) return;
   const shortcut = (byId("row").open ? IN_DIALOG : ON_PAGE)[event.key];
   if (shortcut && !modified) {
     event.preventDefault();

@@ -2,7 +2,7 @@
 
 import { hasToken, setToken } from "./api.js";
 import { h } from "./dom.js";
-import { addressOf, addressWith } from "./place.js";
+import { addressOf, addressWith, UNORDERED } from "./place.js";
 
 const TITLES = {
   DATASET_NOT_FOUND: "No such dataset",
@@ -57,9 +57,14 @@ export function failed({ reason, message }, place, retry) {
   if (reason === "UNAUTHENTICATED") return tokenPrompt(retry);
   const cause = h("pre.problem", { role: "alert" }, message);
   if (reason === "BAD_REQUEST" && place.filter) return notice("That filter does not work", cause, clearFilter());
+  if (reason === "BAD_ORDER" || (reason === "TOO_LARGE" && (place.sort || place.shuffle))) {
+    const unordered = wayOut("Show the table's order", addressWith({ ...UNORDERED, page: 1 }));
+    return notice("The rows cannot be put in that order", cause, unordered);
+  }
+  const again = reason === "VERSION_NOT_FOUND" ? "Show the latest version" : "Try again";
   const next =
     reason === "VERSION_NOT_FOUND" && place.version
       ? wayOut("Show the latest version", addressOf({ dataset: place.dataset }))
-      : h("button", { type: "button", onclick: retry }, "Try again");
+      : h("button", { type: "button", onclick: retry }, again);
   return notice(TITLES[reason] ?? "Something went wrong", cause, next);
 }

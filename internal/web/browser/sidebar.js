@@ -27,7 +27,7 @@ function draw() {
   if (hadFocus) list.querySelector("[aria-current]")?.focus();
 }
 
-export function showDatasets(datasets) {
+export function showDatasets(datasets = names) {
   names = datasets;
   byId("forget").hidden = !hasToken();
   draw();

@@ -1,4 +1,5 @@
-import { decodedSize, isBinary } from "./blob.js";
+import { decodedSize } from "./blob.js";
+import { isBinary } from "./columns.js";
 import { h } from "./dom.js";
 import { byteSize, count, number, shorten } from "./format.js";
 
@@ -12,7 +13,7 @@ export function textOf(value, column, limits) {
   if (value == null) return "null";
   if (column?.blob) return "blob";
   if (column && isBinary(column)) return `${byteSize(decodedSize(value))} of binary`;
-  if (typeof value !== "object") return shorten(String(value), limits.characters);
+  if (typeof value !== "object") return shorten(String(column?.classes?.[value] ?? value), limits.characters);
 
   const inner = (item, child) =>
     typeof item === "string" && !child?.blob && !(child && isBinary(child))
@@ -63,5 +64,7 @@ export function valueNode(value, column, limits) {
       );
     }
   }
+  if (column.classes?.[value] != null)
+    return h("span", null, textOf(value, column, limits), h("span.muted", null, ` ${value}`));
   return h(typeof value === "object" ? "code" : "span", null, textOf(value, column, limits));
 }
