@@ -29,6 +29,7 @@ type Server struct {
 	metrics *prometheus.Registry
 
 	flightListener, httpListener net.Listener // the second is nil with HTTP off
+	flightURL                    string
 	flight                       *flightserver.Server
 	http                         *http.Server
 
@@ -97,6 +98,10 @@ func (s *Server) bind() (err error) {
 		return err
 	}
 	s.onClose(s.flightListener.Close)
+	s.flightURL = "grpc://" + s.FlightAddr()
+	if s.secrets.tls != nil {
+		s.flightURL = "grpc+tls://" + s.FlightAddr()
+	}
 	if s.config.HTTPListen == Off {
 		s.config.PublicURL = ""
 		return nil
@@ -163,12 +168,7 @@ func (s *Server) serve(name string, serve func(net.Listener) error, listener net
 func (s *Server) FlightAddr() string { return reachableAddress(s.config.Listen, s.flightListener) }
 
 // FlightURL is FlightAddr with its scheme, as clients take it.
-func (s *Server) FlightURL() string {
-	if s.secrets.tls != nil {
-		return "grpc+tls://" + s.FlightAddr()
-	}
-	return "grpc://" + s.FlightAddr()
-}
+func (s *Server) FlightURL() string { return s.flightURL }
 
 // HTTPAddr is the HOST:PORT at which this machine reaches HTTP, or Off.
 func (s *Server) HTTPAddr() string {

@@ -80,7 +80,7 @@ func (s *Server) openService(ctx context.Context) (core, error) {
 		"upload_ttl_seconds":    int64(config.UploadTTL.Seconds()),
 	}
 	service := actions.New(actions.Config{
-		Catalog: catalog, Minter: minter, FlightURL: s.FlightURL(), Cached: cache != nil, Limits: limits,
+		Catalog: catalog, Minter: minter, FlightURL: s.flightURL, Cached: cache != nil, Limits: limits,
 	})
 	requests := budget.NewRequests(config.MemoryLimit/8*3, s.metrics)
 	return core{service: service, minter: minter, budget: memory, requests: requests}, nil
