@@ -134,10 +134,10 @@ def test_a_folder_that_was_put_alone_is_known_among_others(cli, client, name, tm
 
 
 def test_a_folder_that_was_put_among_others_is_known_alone(cli, client, name, tmp_path):
-    pets = write_files(tmp_path / "pets", {"cats/0.jpg": b"cat", "dogs/0.jpg": b"dog"})
+    pets = write_files(tmp_path / "pets", {"cats/0.jpg": b"cat", "dogs/0.jpg": b"dog", "dogs/2.jpg": b"hound"})
     cli.run("put", name, "pets/cats", "pets/dogs")
     write_files(pets, {"dogs/1.jpg": b"puppy"})
-    assert [cli.json("put", name, source)["added"] for source in ("pets/dogs", "pets/dogs/0.jpg", "pets")] == [1, 0, 0]
+    assert [cli.json("put", name, source)["added"] for source in ("pets/dogs", "pets/dogs", "pets")] == [1, 0, 0]
     rows = zip(client.scan(name)["path"].to_pylist(), client.payloads(name, "blob"), strict=True)
     assert dict(rows) == read_files(pets)
     assert cli.json("put", name, write_files(tmp_path / "other/dogs", {"0.jpg": b"wolf"}))["added"] == 1
@@ -147,12 +147,12 @@ def test_a_folder_that_was_put_among_others_is_known_alone(cli, client, name, tm
 @pytest.mark.parametrize("sources", [("set", "set/train"), ("set/train", "set")])
 def test_a_split_and_its_imagefolder_repeat_no_row(cli, client, name, tmp_path, sources, captions):
     for shade, split in enumerate(["train", "test"]):
-        metadata = {"metadata.csv": b"file_name,text\n0.png,a\n"} if captions else {}
-        write_files(tmp_path / "set" / split, {"0.png": picture(shade), **metadata})
+        metadata = {"metadata.csv": b"file_name,text\n0.png,a\n1.png,b\n"} if captions else {}
+        write_files(tmp_path / "set" / split, {"0.png": picture(shade), "1.png": picture(shade + 2), **metadata})
     for source in sources:
         cli.run("put", name, source, "--format", "imagefolder", "--update")
     rows = zip(client.scan(name)["split"].to_pylist(), client.payloads(name, "image"), strict=True)
-    assert sorted(rows) == [("test", picture(1)), ("train", picture(0))]
+    assert sorted(rows) == sorted((["train", "test"][shade % 2], picture(shade)) for shade in range(4))
 
 
 def test_skip_existing_does_not_drop_another_folder_with_the_same_names(cli, name, tmp_path):

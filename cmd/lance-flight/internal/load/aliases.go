@@ -163,7 +163,7 @@ func (p *Plan) checkSameFolder() error {
 }
 
 // recognizeSubfolder finds that the sources were put before as a part of a folder above them, where the paths of
-// their files started. All their files get such paths.
+// their files started. All their files get such paths. One equal file is too little to override a path.
 func (p *Plan) recognizeSubfolder(ctx context.Context) error {
 	all := p.folderSheets()
 	sheets := slices.DeleteFunc(slices.Clone(all), func(s *sheet) bool { return s.root != all[0].root })
@@ -182,7 +182,7 @@ func (p *Plan) recognizeSubfolder(ctx context.Context) error {
 			return err
 		}
 		found := rowsIn(runsOf(sheets, (*sourceRow).hasSameFiles))
-		if found > equal && areOneFolder(files, stored[folder], found) {
+		if found > max(equal, 1) && areOneFolder(files, stored[folder], found) {
 			p.note("%s was put before, so the paths of its files start with %q", sheets[0].root, folder)
 			return nil
 		}
