@@ -18,6 +18,7 @@ import epochs  # noqa: E402
 import growth  # noqa: E402
 import lookups  # noqa: E402
 import report  # noqa: E402
+import thumbnails  # noqa: E402
 import training  # noqa: E402
 from measure import Rounds, Work  # noqa: E402
 from reads import random_blobs, scan  # noqa: E402
@@ -57,6 +58,7 @@ ON_DISK: Plan = {
     "Exact search of 100,000 x 384": search,
     "The same through IVF_SQ, 8 probes": partial(search, probes=8),
     "Build IVF_SQ on 100,000 x 384": build_vector_index,
+    "Scale 12-megapixel photos, against pylance with Pillow": thumbnails.scale,
 }
 ON_S3: Plan = {
     "256 random 16 KiB blobs, S3 + 25 ms": partial(random_blobs, size=16 * KIB, count=256),

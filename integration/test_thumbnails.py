@@ -153,8 +153,10 @@ def test_a_video_is_not_read_to_find_that_it_is_no_image(server, name):
     server.client.put(name, blob_table([b"\0\0\0\x18ftypmp42\0\0\0\0mp42isom" + noise(5_000_000)]))
     (url,) = links(server.client, name)
     before = metric(server, "lance_flight_scheduler_read_bytes_total")
+    made, kept, passed = outcomes(server)
     assert fetch(url, Range="bytes=-100").headers["Content-Type"] == "video/mp4"
     assert metric(server, "lance_flight_scheduler_read_bytes_total") - before < 100_000
+    assert outcomes(server) == [made, kept, passed + 1]
 
 
 def test_every_way_to_a_url_takes_a_thumbnail(each_server, name, tmp_path):
@@ -258,6 +260,7 @@ def test_a_page_of_photos_is_small_scaled_once_and_within_the_memory_limit(serve
     assert {Image.open(io.BytesIO(tile)).size for tile in tiles} == {(400, 300)}
     assert sum(map(len, tiles[:50])) < 2_000_000
     assert [fetch(url).body for url in links(server.client, "d", 400, expires_in_seconds=999)] == tiles[:50]
+    assert outcomes(server) == [50, 100, 0]
     assert peak_resident_bytes(server) < 512 << 20
     eventually(lambda: is_idle(server))
 

@@ -62,7 +62,8 @@ func (s *Server) openService(ctx context.Context) (core, error) {
 	})
 	minter, err := links.NewMinter(links.MinterConfig{
 		Catalog: catalog, Store: root, Externals: externals, Scheduler: scheduler, Budget: memory,
-		PublicURL: config.PublicURL, PublicBases: config.PublicBases, SigningKey: s.secrets.signingKey, Logger: config.Logger,
+		PublicURL: config.PublicURL, PublicBases: config.PublicBases, SigningKey: s.secrets.signingKey,
+		Registerer: s.metrics, Logger: config.Logger,
 	})
 	if err != nil {
 		return core{}, err
