@@ -18,7 +18,7 @@ import webdataset
 from PIL import Image
 
 from harness import blob_array, blob_field, blob_table, noise
-from harness.cli import read_files, write_files, write_tar
+from harness.cli import Cli, read_files, write_files, write_tar
 
 each_format = pytest.mark.parametrize("form", ["parquet", "webdataset", "imagefolder"])
 
@@ -121,6 +121,8 @@ def test_nested_large_and_external_blobs_come_back(client, name, external, round
         fields=[blob_field("left"), pa.field("n", pa.int64())],
     )
     table = blob_table([picture(0) + noise(5 << 20, 1), outside.as_uri(), None, picture(5)], views=views, pair=pair)
+    frames = pa.StructArray.from_arrays(pair.flatten(), fields=pair.type, mask=pa.array([False, True, False, False]))
+    table = table.append_column("frames", pa.ListArray.from_arrays([0, 4, 4, 4, 4], frames))
     table = table.append_column(blob_field("opaque"), blob_array([noise(9, 2), None, b"", noise(9, 3)]))
     client.put(name, table, allow_external_blob_outside_bases=True)
     round_trip(form)
@@ -166,6 +168,31 @@ def test_tars_come_back(cli, name, tmp_path, round_trip, load, form):
     if form == "webdataset":
         with tarfile.open(next(out.glob("*.tar"))) as tar:
             assert {member.name: tar.extractfile(member).read() for member in tar} == members
+
+
+def test_a_missing_blob_does_not_stop_the_guessing_of_columns(client, name, round_trip, load):
+    client.put(name, blob_table([picture(0), None, picture(2)]))
+    round_trip("webdataset")
+    assert [row["png"] and row["png"].width for row in load("webdataset")["train"]] == [1, None, 3]
+
+
+@each_format
+def test_what_lance_wrote_comes_back(cli, client, server, name, form):
+    rows = 3000
+    legacy = pa.field("blob", pa.large_binary(), metadata={"lance-encoding:blob": "true"})
+    box = pa.struct([pa.field("x", pa.int32(), nullable=False)])
+    table = pa.table(
+        {
+            "split": pa.array(["test", "train"] * (rows // 2)).dictionary_encode(),
+            "box": pa.array([{"x": n} if n % 3 else None for n in range(rows)], box),
+            "vector": pa.array([[n] * 512 if n % 5 else None for n in range(rows)], pa.list_(pa.float32(), 512)),
+        }
+    ).append_column(legacy, pa.array([b"%d" % n for n in range(rows)], pa.large_binary()))
+    server.root.write(name, table, data_storage_version="2.1")
+    assert cli.json("export", name, "out", "--format", form)["splits"] == {"test": rows // 2, "train": rows // 2}
+    cli.run("put", f"{name}_back", "out")
+    back, expected = client.scan(f"{name}_back", blobs="bytes"), table.take([*range(0, rows, 2), *range(1, rows, 2)])
+    assert back.equals(expected.cast(back.schema))
 
 
 NAMES = [
@@ -273,3 +300,14 @@ def test_an_interrupted_export_leaves_nothing_that_looks_whole(cli, client, name
     assert not list(tmp_path.rglob("*.parquet"))
     notes = cli.run("export", name, "out").stderr
     assert ("was killed" in notes) == (ending == signal.SIGKILL)
+
+
+def test_a_server_that_goes_away_leaves_nothing(serve, tmp_path):
+    server, work = serve(), tmp_path / "work"
+    work.mkdir()
+    server.client.put("big", blob_table([noise(5 << 20)] * 12))
+    with Cli(server.location, work).start("export", "big", "out", "--retry-for", "0") as process:
+        while process.poll() is None and not os.listdir(work):
+            os.sched_yield()
+        server.kill()
+    assert (process.returncode, os.listdir(work)) == (6, [])

@@ -6,24 +6,32 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strings"
+
+	"github.com/lance-flight/lance-flight/cmd/lance-flight/internal/shard"
+	"github.com/lance-flight/lance-flight/cmd/lance-flight/internal/tabular"
 )
 
-// patterns match the files by which an export of each format is put.
-var patterns = map[string]string{Parquet: "*.parquet", WebDataset: "*.tar", ImageFolder: metadataName}
+// isPart knows, for each format, the names of the files that a put of it reads, whoever wrote them.
+var isPart = map[string]func(name string) bool{
+	Parquet:     func(name string) bool { return tabular.FormatOf(name) == tabular.Parquet },
+	WebDataset:  func(name string) bool { return shard.IsTar(strings.ToLower(name)) },
+	ImageFolder: regexp.MustCompile(`^metadata\.(parquet|jsonl|csv)$`).MatchString,
+}
 
 // Find returns the shards or the metadata files that a source has if it is an export or a part of one, and their
 // format. Only a whole export is found without a format. Open tells whether they are still as they were written.
 func Find(source, format string) ([]string, string, error) {
 	info, err := os.Stat(source)
-	if err != nil || patterns[format] == "" && format != "" {
+	if err != nil || (isPart[format] == nil && format != "") {
 		return nil, "", nil //nolint:nilerr // It is no export, and whatever reads it instead names its fault.
 	}
 	if info.Mode().IsRegular() {
 		for _, own := range []string{Parquet, WebDataset} {
-			if matches, _ := path.Match(patterns[own], info.Name()); matches && (format == "" || format == own) {
+			if isPart[own](info.Name()) && (format == "" || format == own) {
 				return []string{source}, own, nil
 			}
 		}
@@ -38,7 +46,7 @@ func Find(source, format string) ([]string, string, error) {
 		record.Format = format
 	case err != nil:
 		return nil, "", err
-	case json.Unmarshal(text, &record) != nil || patterns[record.Format] == "":
+	case json.Unmarshal(text, &record) != nil || isPart[record.Format] == nil:
 		return nil, "", fmt.Errorf("%s is an export that was not finished, or its %s is damaged", source, recordName)
 	case format != "" && format != record.Format:
 		return nil, "", nil
@@ -59,7 +67,7 @@ func (r *Result) filesIn(folder string) ([]string, error) {
 		if hidden && entry.IsDir() {
 			return fs.SkipDir
 		}
-		if matches, _ := path.Match(patterns[r.Format], entry.Name()); matches && !hidden && !entry.IsDir() {
+		if isPart[r.Format](entry.Name()) && !hidden && !entry.IsDir() {
 			found = append(found, file)
 		}
 		return nil

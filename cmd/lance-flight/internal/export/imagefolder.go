@@ -128,6 +128,9 @@ func (f *imageFolder) writeSplit(ctx context.Context, s *split) ([]string, error
 			written[i] = map[int]string{}
 		}
 		for _, blobs := range f.blobsOf(rows) {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
 			for _, b := range blobs {
 				name, err := f.writeFile(s, f.names.of(rows, b), b)
 				if err != nil {

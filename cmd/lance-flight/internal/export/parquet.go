@@ -43,6 +43,8 @@ type parquetShard struct {
 	names fileNames
 }
 
+func (*parquetShard) takes(rows batch, from int) int { return int(rows.NumRows()) - from }
+
 func (p *parquetShard) size() int64 { return p.table.file.size + p.table.pendingBytes }
 
 func (p *parquetShard) close() (func(string), error) {

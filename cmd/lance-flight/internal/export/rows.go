@@ -55,7 +55,7 @@ func (j *job) blobsOf(b batch) [][]blob {
 	for at, l := range leavesOf(j.schema, b) {
 		first := 0
 		for i, row := range l.rows {
-			if row != l.rows[first] {
+			if row > l.rows[first] {
 				first = i
 			}
 			if !l.has(i) {

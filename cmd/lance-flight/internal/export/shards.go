@@ -8,6 +8,8 @@ import (
 // shardWriter writes one Parquet file or tar.
 type shardWriter interface {
 	write(ctx context.Context, rows batch) error
+	// takes returns the most rows that may be written at once, from this one on. With none, the shard is to end.
+	takes(rows batch, from int) int
 	// size is about that of the file if it were closed now.
 	size() int64
 	// close returns what gives the shard its name.
@@ -59,7 +61,10 @@ func (s *sharding) closeCurrent() error {
 func (s *sharding) add(ctx context.Context, rows batch) (err error) {
 	sizes := s.sizesOf(rows)
 	for from := 0; from < len(sizes); {
-		if s.filled && s.current.size()+sizes[from] > s.ShardBytes {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if s.filled && (s.current.size()+sizes[from] > s.ShardBytes || s.current.takes(rows, from) == 0) {
 			if err := s.closeCurrent(); err != nil {
 				return err
 			}
@@ -69,7 +74,7 @@ func (s *sharding) add(ctx context.Context, rows batch) (err error) {
 		}
 		// The sizes are estimates, so half of the room is filled at a time.
 		to, room := from+1, (s.ShardBytes-s.current.size())/2-sizes[from]
-		for ; to < len(sizes) && sizes[to] <= room; to++ {
+		for end := from + s.current.takes(rows, from); to < end && sizes[to] <= room; to++ {
 			room -= sizes[to]
 		}
 		part, err := rows.slice(from, to)

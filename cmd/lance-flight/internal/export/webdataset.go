@@ -183,7 +183,12 @@ var decodedMembers = map[string]string{
 }
 
 func (t *tars) writeSplit(ctx context.Context, s *split) ([]string, error) {
-	return sharding{job: t.job, extension: "tar", overhead: memberOverhead, open: t.open}.run(ctx, s)
+	inspected := inspectedSamples
+	open := func() (shardWriter, error) {
+		defer func() { inspected = 0 }()
+		return t.open(inspected)
+	}
+	return sharding{job: t.job, extension: "tar", overhead: memberOverhead, open: open}.run(ctx, s)
 }
 
 // tarShard is a tar, with the table that is beside it.
@@ -196,10 +201,12 @@ type tarShard struct {
 	keys   map[string]bool
 	// members spells the extensions of the sample that is being written, and first those of the tar's first.
 	members, first string
+	// inspected counts the samples still to come that Hugging Face guesses the columns from.
+	inspected int
 }
 
-func (t *tars) open() (shardWriter, error) {
-	s := &tarShard{tars: t, hash: xxh3.New(), keys: map[string]bool{}}
+func (t *tars) open(inspected int) (shardWriter, error) {
+	s := &tarShard{tars: t, inspected: inspected, hash: xxh3.New(), keys: map[string]bool{}}
 	var err error
 	if s.file, err = t.stage.create(""); err != nil {
 		return nil, err
@@ -271,12 +278,27 @@ func (s *tarShard) write(ctx context.Context, rows batch) error {
 	})
 }
 
+// takes ends a split's first tar early where that leaves Hugging Face only samples with every member to guess from.
+func (s *tarShard) takes(rows batch, from int) int {
+	if s.inspected == 0 {
+		return int(rows.NumRows()) - from
+	}
+	isNull := func(text textMember) bool { return rows.Column(text.column).IsNull(from) }
+	lacks := len(s.blobsOf(rows)[from]) < len(s.blobs) || slices.ContainsFunc(s.texts, isNull)
+	hadAll := len(strings.Fields(s.first)) == len(s.blobs)+len(s.texts)+min(len(s.cells), 1)
+	if lacks && hadAll && !slices.ContainsFunc(s.blobs, func(c *blobColumn) bool { return c.lists > 0 }) {
+		return 0
+	}
+	return 1
+}
+
 func (s *tarShard) checkMembers() {
 	s.first = cmp.Or(s.first, s.members)
-	if s.members != s.first && len(s.keys) <= inspectedSamples && !s.noted {
+	if s.inspected > 0 && s.members != s.first && !s.noted {
 		s.noted = true
 		s.Note(`the samples differ in their members, so open the folder with load_dataset(FOLDER), not as "webdataset"`)
 	}
+	s.inspected = max(s.inspected-1, 0)
 }
 
 // hiddenKeys matches what would have readers pass over a member.
@@ -294,7 +316,7 @@ func (s *tarShard) keyOf(rows batch, row int) string {
 	for s.keys[key] {
 		key = fmt.Sprint(key, "~", s.result.Rows)
 	}
-	if s.keyColumn || len(s.keys) <= inspectedSamples { // Numbers do not repeat.
+	if s.keyColumn { // Numbers do not repeat.
 		s.keys[key] = true
 	}
 	return key

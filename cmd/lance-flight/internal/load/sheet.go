@@ -38,8 +38,6 @@ type sheet struct {
 	listed bool
 	// root is the folder that the names start from, if the rows are the files of folders.
 	root string
-	// walked says that the rows are the files of folders.
-	walked bool
 	// exported says that the columns are a dataset's own, so that one which is not nullable stays so.
 	exported bool
 }
