@@ -8,6 +8,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lance-flight/lance-flight/cmd/lance-flight/internal/tabular"
+	"github.com/lance-flight/lance-flight/wire"
 )
 
 // cardName is where Hugging Face finds a dataset card's header alone. Unlike a README, it does not trip the readers
@@ -17,7 +18,7 @@ const cardName = ".huggingface.yaml"
 type object = map[string]any
 
 func featureOf(field arrow.Field) json.RawMessage {
-	feature, _ := field.Metadata.GetValue("huggingface:feature")
+	feature, _ := field.Metadata.GetValue(wire.FeatureKey)
 	if !json.Valid([]byte(feature)) {
 		return nil
 	}
