@@ -160,10 +160,6 @@ func (h *handler) dispatch(x *exchange, route route) (err error) {
 		}
 	}
 	if !route.touchesStore() {
-		ctx, memory := h.Requests.Open(x.request.Context())
-		defer memory.Close()
-		x.request = x.request.WithContext(ctx)
-		x.memory = memory
 		return route.serve(x)
 	}
 	return h.serveInShare(x, route)
@@ -180,6 +176,8 @@ func (h *handler) serveInShare(x *exchange, route route) error {
 		return wire.Errorf(wire.Busy, "the server is running %d HTTP requests already", wire.MaxConcurrentCalls)
 	}
 	defer h.running.Release(ctx)
+	ctx, x.memory = h.Requests.Open(ctx)
+	defer x.memory.Close()
 	x.request = x.request.WithContext(ctx)
 	return route.serve(x)
 }

@@ -48,13 +48,14 @@ func (f *faultyRead) Each(visit func(arrow.RecordBatch) error) error {
 	return f.end
 }
 
-// serving runs the real handler with one more route, POST /test.
+// serving runs the real handler with one more route, POST /v1/test.
 func serving(t *testing.T, config Config, serve func(*handler, *exchange) error) *httptest.Server {
 	t.Helper()
 	built, err := New(config)
 	require.NoError(t, err)
 	h := built.(*handler)
-	h.routes = append(h.routes, route{"test", "/test", http.MethodPost, tokenHolders, func(x *exchange) error { return serve(h, x) }})
+	bound := func(x *exchange) error { return serve(h, x) }
+	h.routes = append(h.routes, route{"test", "/v1/test", http.MethodPost, tokenHolders, bound})
 	server := httptest.NewServer(h)
 	t.Cleanup(server.Close)
 	return server
@@ -62,7 +63,7 @@ func serving(t *testing.T, config Config, serve func(*handler, *exchange) error)
 
 func post(t *testing.T, server *httptest.Server, body io.Reader) (status int, answer []byte, readErr error) {
 	t.Helper()
-	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, server.URL+"/test", body)
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, server.URL+"/v1/test", body)
 	require.NoError(t, err)
 	request.Header.Set("Content-Type", jsonType)
 	response, err := server.Client().Do(request)
@@ -78,7 +79,8 @@ func dial(t *testing.T, server *httptest.Server, rest string) {
 	connection, err := new(net.Dialer).DialContext(t.Context(), "tcp", server.Listener.Addr().String())
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = connection.Close() })
-	_, err = fmt.Fprint(connection, "POST /test HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n", rest)
+	_, err = fmt.Fprint(connection, "POST /v1/test HTTP/1.1\r\nHost: localhost\r\n",
+		"Content-Type: application/json\r\n", rest)
 	require.NoError(t, err)
 }
 
@@ -146,8 +148,6 @@ func TestAClientThatStopsSendingIsDropped(t *testing.T) {
 func TestLargeBodiesArriveWholeAndReturnTheirShare(t *testing.T) {
 	const smallBodyBytes = budget.SmallRequestBytes
 	server := serving(t, Config{Requests: budget.NewRequests(1<<20, nil)}, func(h *handler, x *exchange) error {
-		_, x.memory = h.Requests.Open(t.Context())
-		defer x.memory.Close()
 		body, err := x.readBody()
 		if err != nil {
 			return err
@@ -161,6 +161,21 @@ func TestLargeBodiesArriveWholeAndReturnTheirShare(t *testing.T) {
 			require.NoError(t, err)
 			require.Equal(t, fmt.Sprintln(size), string(answer))
 		}
+	}
+}
+
+func TestABodyIsPaidForWhileItIsServed(t *testing.T) {
+	requests, paid := budget.NewRequests(1<<30, nil), make(chan int64, 1)
+	server := serving(t, Config{Requests: requests}, func(_ *handler, x *exchange) error {
+		_, err := x.readBody()
+		paid <- requests.Used()
+		return err
+	})
+	for _, size := range []int{budget.SmallRequestBytes / 2, 2 * budget.SmallRequestBytes} {
+		_, _, err := post(t, server, bytes.NewReader(make([]byte, size)))
+		require.NoError(t, err)
+		require.Greater(t, <-paid, int64(size))
+		require.Zero(t, requests.Used())
 	}
 }
 
