@@ -35,16 +35,25 @@ func (b *binder) stretch(e *logicExpr, direct bool) *node {
 	if checked.constant != nil {
 		return checked
 	}
-	template, columns := *b.scope, slices.Clip(b.columns)
-	template.argumentBytes, template.parameterTypes = 0, nil
-	again := func() *node {
-		scope := template
-		scope.terms = keptTerms
-		return bind(&binder{scope: &scope, columns: columns})
-	}
+	fresh := b.rebinder()
 	return &node{
 		position: e.position, typ: boolType,
-		compute: func(f *frame) (arrow.Array, error) { return again().eval(f) },
-		lookup:  func(want bool) *Lookup { return again().lookupOf(want) },
+		compute: func(f *frame) (arrow.Array, error) { return bind(fresh()).eval(f) },
+		lookup:  func(want bool) *Lookup { return bind(fresh()).lookupOf(want) },
+	}
+}
+
+// rebinder returns a maker of binders that give what this one has bound the same meaning. They share nothing that
+// binding changes, so batches may be evaluated at once.
+func (b *binder) rebinder() func() *binder {
+	scope := *b.scope
+	scope.terms = keptTerms
+	scope.argumentBytes = 0
+	scope.parameterTypes = nil
+	template := binder{columns: slices.Clip(b.columns), selects: b.selects}
+	return func() *binder {
+		fresh := template
+		fresh.scope = new(scope)
+		return &fresh
 	}
 }

@@ -378,3 +378,18 @@ func BenchmarkFilter(b *testing.B) {
 		})
 	}
 }
+
+func TestAKeyMeansTheSameAtTheEndOfALongChain(t *testing.T) {
+	batch := sample(t, checkedAllocator(t)).NewSlice(0, 2)
+	defer batch.Release()
+	for _, terms := range []int{1, 4000} {
+		// Both 0 and 1 halve to 0 as the bigints that a select list sees, though not in a filter.
+		key, err := sql.ParseFilter(strings.Repeat("id < 0 OR ", terms) + "u / 2 = 0")
+		require.NoError(t, err)
+		grouping, err := (&sql.Scope{Schema: batch.Schema()}).GroupBy([]sql.Expr{key})
+		require.NoError(t, err)
+		groups := grouping.Start(func(int64) error { return nil })
+		require.NoError(t, groups.Add(t.Context(), batch))
+		assert.Equal(t, 1, groups.Len(), terms)
+	}
+}
