@@ -100,7 +100,8 @@ func (s *sqlService) resolve(c *call, command *anypb.Any) (result sqlResult, err
 	case *flightpb.TicketStatementQuery:
 		statement, err = decodeStatement(message.GetStatementHandle())
 	default:
-		if result.listing = s.listing(c, message); result.listing == nil {
+		result.listing = s.listing(c, message)
+		if result.listing == nil {
 			return result, unsupportedSQL(sqlName(command))
 		}
 		return result, nil

@@ -89,7 +89,8 @@ func (u *upload) batches() (uploadBatches, error) {
 // Next returns the next message's Arrow header and body.
 func (u *upload) Next() (header []byte, body *memory.Buffer, err error) {
 	data := u.first
-	if u.first = nil; data == nil {
+	u.first = nil
+	if data == nil {
 		if data, err = u.receive(); err != nil {
 			return nil, nil, err
 		}

@@ -55,7 +55,8 @@ func (f *fill) appendBlocks(to []byte, o *object, start, end int64) []byte {
 			span := spans[0]
 			next := min(blockEnd, span.End())
 			to = append(to, span.Data[at-span.Offset:next-span.Offset]...)
-			if at = next; at == span.End() {
+			at = next
+			if at == span.End() {
 				spans = spans[1:]
 			}
 		}

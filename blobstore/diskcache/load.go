@@ -28,7 +28,8 @@ func (c *Cache) locate(folder string, n name, spans []blobstore.Span) (o *object
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	d := c.datasets[folder]
-	if o = d.object(n); o == nil {
+	o = d.object(n)
+	if o == nil {
 		return nil, nil
 	}
 	c.noteRead(d, now)

@@ -82,7 +82,8 @@ func decodeDictionary(values *array.Dictionary) (arrow.ArrayData, error) {
 	defer null.Release()
 	picks := make([]pick, values.Len())
 	for row := range picks {
-		if picks[row] = (pick{null, 0, 1}); values.IsValid(row) {
+		picks[row] = pick{null, 0, 1}
+		if values.IsValid(row) {
 			index := values.GetValueIndex(row)
 			picks[row] = pick{words, index, index + 1}
 		}

@@ -149,7 +149,8 @@ func toWorkingType(f *frame, values arrow.Array) (arrow.Array, error) {
 		}
 		indices := make([]int64, dictionary.Len())
 		for row := range indices {
-			if indices[row] = -1; dictionary.IsValid(row) {
+			indices[row] = -1
+			if dictionary.IsValid(row) {
 				indices[row] = int64(dictionary.GetValueIndex(row))
 			}
 			if indices[row] >= int64(entries.Len()) {

@@ -192,7 +192,8 @@ func (b *binder) roundedTo(at position, operand, places *node) *node {
 func (b *binder) coalesce(at position, arguments []*node) *node {
 	common := arrow.Null
 	for _, argument := range arguments {
-		if common = commonType(common, argument.typ); common == nil {
+		common = commonType(common, argument.typ)
+		if common == nil {
 			return b.failf(argument.position, "coalesce cannot mix %s with its other arguments", describeNode(argument))
 		}
 	}

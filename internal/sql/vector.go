@@ -173,7 +173,8 @@ func pack[T element](t arrow.DataType, values []T, valid []byte) arrow.Array {
 	case []int64:
 		content = packInts(bitWidth(t), values)
 	case []float64:
-		if content = arrow.GetBytes(values); t.ID() == arrow.FLOAT32 {
+		content = arrow.GetBytes(values)
+		if t.ID() == arrow.FLOAT32 {
 			content = narrow[float32](values)
 		}
 	case []decimal256.Num:

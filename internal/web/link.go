@@ -134,7 +134,8 @@ func describeCaching(header http.Header, etag string) {
 
 func listsETag(list, etag string, weakToo bool) bool {
 	for item := range strings.SplitSeq(list, ",") {
-		if item = strings.TrimSpace(item); item == "*" || item == etag || (weakToo && item == "W/"+etag) {
+		item = strings.TrimSpace(item)
+		if item == "*" || item == etag || (weakToo && item == "W/"+etag) {
 			return true
 		}
 	}

@@ -56,7 +56,8 @@ func fixedCells(b *block) cellWriter {
 	w := cellWriter{packedField{codec: fixedCodec(b)}, func(out []byte, i int) []byte {
 		items := 1
 		for _, list := range b.lists {
-			if items *= list.size; list.validity.bytes != nil {
+			items *= list.size
+			if list.validity.bytes != nil {
 				out = appendBitmap(out, list.validity.skip(i*items), items)
 			}
 		}

@@ -154,7 +154,8 @@ func (m *miniBlock) loadIndex(table, entries, rowIndex []byte) (*chunkIndex, err
 		}
 		begunBefore := at.rowsBegun
 		at.rowsEnded += int(ended)
-		if at.rowsBegun = at.rowsEnded; continues {
+		at.rowsBegun = at.rowsEnded
+		if continues {
 			at.rowsBegun++
 		}
 		if at.rowsBegun < begunBefore || at.rowsBegun > m.rows {
@@ -325,7 +326,8 @@ func (c *rowCursor) seek(row int) int {
 			c.entry = c.entries.count
 			return c.entry
 		}
-		if c.entry += next; c.row >= row {
+		c.entry += next
+		if c.row >= row {
 			return c.entry
 		}
 		c.entry++

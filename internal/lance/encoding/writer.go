@@ -195,7 +195,8 @@ func (w *ColumnWriter) storeLayouts(store func(EncodedPage)) (err error) {
 
 // clear empties the values. They keep their buffers if those are no larger than limit.
 func (v *values) clear(limit int) {
-	if v.count = 0; cap(v.data.bytes)+cap(v.offsets.bytes) > limit {
+	v.count = 0
+	if cap(v.data.bytes)+cap(v.offsets.bytes) > limit {
 		v.data, v.offsets = buffer{}, buffer{}
 	}
 	v.data.truncate(0)
@@ -311,7 +312,8 @@ func (p *pageWriter) write(store func(EncodedPage)) error {
 // writeHalves stores values of one width as two pages.
 func (p *pageWriter) writeHalves(store func(EncodedPage)) error {
 	head, tail := *p, *p
-	if head.rows = p.rows / p.copies / 2 * p.copies; head.rows == 0 {
+	head.rows = p.rows / p.copies / 2 * p.copies
+	if head.rows == 0 {
 		return wire.Errorf(wire.Unsupported, "Lance cannot store a value so wide, or in a row with so many empty lists")
 	}
 	cursor := rowCursor{entries: p.entries, maxRep: p.scheme.maxRep}
