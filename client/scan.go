@@ -13,10 +13,7 @@ import (
 	"github.com/lance-flight/lance-flight/wire"
 )
 
-const (
-	rowAddressColumn = "_rowaddr"
-	errorColumn      = "error"
-)
+const errorColumn = "error"
 
 // ScanOptions holds the keys of a scan. The zero value reads every row and column, with descriptors for blobs.
 type ScanOptions struct {
@@ -133,7 +130,7 @@ func (c *Client) scanAddresses(ctx context.Context, at *wire.At, rows wire.Selec
 }
 
 func addressesOf(batch arrow.RecordBatch) []uint64 {
-	values, addresses := columnNamed(batch, rowAddressColumn), make([]uint64, batch.NumRows())
+	values, addresses := columnNamed(batch, wire.RowAddress), make([]uint64, batch.NumRows())
 	for i := range addresses {
 		addresses[i] = numberAt(values, i)
 	}

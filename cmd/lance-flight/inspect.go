@@ -148,7 +148,7 @@ func bindOutput(command *cobra.Command) *client.ScanOptions {
 func printRows(c *call, rows iter.Seq2[arrow.RecordBatch, error]) error {
 	// A bufio.Writer keeps its first error for Flush.
 	out := bufio.NewWriter(c.out)
-	elements := jsonrows.NewWriter(out, "_rowid", "_rowaddr")
+	elements := jsonrows.NewWriter(out, wire.RowID, wire.RowAddress)
 	if c.json {
 		_ = out.WriteByte('[')
 	}
@@ -157,7 +157,7 @@ func printRows(c *call, rows iter.Seq2[arrow.RecordBatch, error]) error {
 			c.answered, err = true, elements.Write(batch)
 		}
 		for row := int64(0); err == nil && !c.json && row < batch.NumRows(); row++ {
-			err = jsonrows.NewWriter(out, "_rowid", "_rowaddr").Write(batch.NewSlice(row, row+1))
+			err = jsonrows.NewWriter(out, wire.RowID, wire.RowAddress).Write(batch.NewSlice(row, row+1))
 			_ = out.WriteByte('\n')
 		}
 		if err != nil {

@@ -141,5 +141,10 @@ func (r *Request) Keep(n int64) {
 	}
 }
 
-// Close gives back everything.
-func (r *Request) Close() { r.Keep(0) }
+// Close gives back everything, and lets nothing that outlives the call take more.
+func (r *Request) Close() {
+	if r != nil {
+		r.held.Store(0)
+		r.account.Close()
+	}
+}

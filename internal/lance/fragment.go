@@ -63,6 +63,16 @@ func (f *Fragment) DeletedRows() uint64 {
 // LiveRows returns the count of rows that are not deleted.
 func (f *Fragment) LiveRows() uint64 { return f.PhysicalRows - min(f.PhysicalRows, f.DeletedRows()) }
 
+// Holds reports whether the file has a field, or any part of it.
+func (f *DataFile) Holds(field *Field) bool {
+	return slices.Contains(f.Fields, field.ID) || slices.ContainsFunc(field.Children, f.Holds)
+}
+
+// Holds reports whether any of the fragment's files does.
+func (f *Fragment) Holds(field *Field) bool {
+	return slices.ContainsFunc(f.Files, func(file DataFile) bool { return file.Holds(field) })
+}
+
 // FileWith returns the data file that holds a field, or nil.
 func (f *Fragment) FileWith(id FieldID) *DataFile {
 	for i := range f.Files {

@@ -120,7 +120,7 @@ func newRowFile(table *scan.Table, schema *lance.Schema, part *stagedPart, rows 
 		switch {
 		case sent != nil:
 			f.sent = append(f.sent, sent)
-		case slices.ContainsFunc(sources, func(source *lance.Fragment) bool { return holds(source, field) }):
+		case slices.ContainsFunc(sources, func(source *lance.Fragment) bool { return source.Holds(field) }):
 			f.kept = append(f.kept, field)
 		default:
 			continue // A column that no file holds reads as null.
@@ -129,10 +129,6 @@ func newRowFile(table *scan.Table, schema *lance.Schema, part *stagedPart, rows 
 		f.asStaged = append(f.asStaged, cmp.Or(sent, field))
 	}
 	return f
-}
-
-func holds(fragment *lance.Fragment, field *lance.Field) bool {
-	return slices.ContainsFunc(idsOf(field), func(id lance.FieldID) bool { return fragment.FileWith(id) != nil })
 }
 
 func (f *rowFile) write(ctx context.Context, destination ingest.Destination) (none lance.Fragment, err error) {

@@ -112,7 +112,7 @@ func (f Fragment) openParts(ctx context.Context, fields []*lance.Field) ([]dataf
 	var parts []datafile.Part
 	for i := range f.Files {
 		entry := &f.Files[i]
-		if !slices.ContainsFunc(fields, func(field *lance.Field) bool { return holds(entry, field) }) {
+		if !slices.ContainsFunc(fields, entry.Holds) {
 			continue
 		}
 		part, err := f.openFile(ctx, entry)
@@ -122,11 +122,6 @@ func (f Fragment) openParts(ctx context.Context, fields []*lance.Field) ([]dataf
 		parts = append(parts, part)
 	}
 	return parts, nil
-}
-
-func holds(entry *lance.DataFile, field *lance.Field) bool {
-	return slices.Contains(entry.Fields, field.ID) ||
-		slices.ContainsFunc(field.Children, func(child *lance.Field) bool { return holds(entry, child) })
 }
 
 // BytesPerRow estimates what each of some rows takes once it is decoded.

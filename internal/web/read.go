@@ -56,7 +56,7 @@ func (h *handler) serveRead(x *exchange) error {
 	defer stream.Close()
 	x.memory.Keep(plan.MemorySize())
 
-	rowNumbers := []string{"_rowid", "_rowaddr"}
+	rowNumbers := []string{wire.RowID, wire.RowAddress}
 	if plan.Payloads.Column != "" {
 		rowNumbers = append(rowNumbers, "row_address")
 	}

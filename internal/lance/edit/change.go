@@ -72,7 +72,9 @@ func (c *Change) withAppended(m *lance.Manifest) *Change {
 	extended.Rewrites = slices.Clone(c.Rewrites)
 	first, _ := m.FragmentIndex(c.AppendedFrom)
 	for i := first; i < len(m.Fragments); i++ {
-		extended.Rewrites = append(extended.Rewrites, Renumbering(&m.Fragments[i]))
+		if m.Fragments[i].Deletion == nil { // A deletion file is named for its fragment's id.
+			extended.Rewrites = append(extended.Rewrites, Renumbering(&m.Fragments[i]))
+		}
 	}
 	return &extended
 }
