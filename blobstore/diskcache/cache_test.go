@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -222,7 +223,7 @@ func TestTwoDatasetsInUseShareTheCache(t *testing.T) {
 	r := newRig(t, 16*mib)
 	first, second := r.blobs("first", 16*mib), r.blobs("second", 16*mib)
 	r.epoch(r.shuffle(first))
-	both := append(first, second...)
+	both := slices.Concat(first, second)
 	r.epoch(r.shuffle(both))
 	require.Greater(t, r.epoch(r.shuffle(both)), 0.45)
 	require.InEpsilon(t, r.datasets["first.lance/"].bytes, r.datasets["second.lance/"].bytes, 0.2)

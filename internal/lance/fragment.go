@@ -64,8 +64,8 @@ func (f *Fragment) DeletedRows() uint64 {
 func (f *Fragment) LiveRows() uint64 { return f.PhysicalRows - min(f.PhysicalRows, f.DeletedRows()) }
 
 // Holds reports whether the file has a field, or any part of it.
-func (f *DataFile) Holds(field *Field) bool {
-	return slices.Contains(f.Fields, field.ID) || slices.ContainsFunc(field.Children, f.Holds)
+func (d *DataFile) Holds(field *Field) bool {
+	return slices.Contains(d.Fields, field.ID) || slices.ContainsFunc(field.Children, d.Holds)
 }
 
 // Holds reports whether any of the fragment's files does.

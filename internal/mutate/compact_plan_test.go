@@ -54,7 +54,7 @@ func TestCompactionChoosesItsGroups(t *testing.T) {
 	} {
 		indexes := []lance.Index{{Fragments: roaring.BitmapOf(c.indexed...)}}
 		manifest := &lance.Manifest{Schema: &lance.Schema{}, Indexes: indexes}
-		deleted, mebibytes := append(c.deleted, make(each, 9)...), append(c.mebibytes, make(each, 9)...)
+		deleted, mebibytes := slices.Concat(c.deleted, make(each, 9)), slices.Concat(c.mebibytes, make(each, 9))
 		var loads []load
 		for i, rows := range c.rows {
 			fragment := lance.Fragment{ID: lance.FragmentID(i), PhysicalRows: rows}

@@ -69,7 +69,7 @@ func New(catalog *dataset.Catalog, registerer prometheus.Registerer) *Keeper {
 func (k *Keeper) Run(ctx context.Context, every time.Duration) {
 	var visits errgroup.Group
 	visits.SetLimit(workers)
-	defer visits.Wait()
+	defer func() { _ = visits.Wait() }()
 	// Replicas that start together should not keep meeting.
 	for wait := min(every, firstPassWithin); parallel.Sleep(ctx, wait-rand.N(wait/8+1)) == nil; wait = every {
 		k.list(ctx)

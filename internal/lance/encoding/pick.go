@@ -52,7 +52,8 @@ func pickFixed(s *scratch, data []byte, size int, spans []span) []byte {
 
 func pickVariable(s *scratch, b *block, spans []span, count int) (data []byte, offsets []int32) {
 	data = s.take(len(b.data))[:0]
-	offsets = append(view[int32](s.take(4 * (count + 1)))[:0], 0)
+	offsets = view[int32](s.take(4 * (count + 1)))[:1]
+	offsets[0] = 0
 	for _, next := range spans {
 		shift := int32(len(data)) - b.offsets[next.start]
 		data = append(data, b.data[b.offsets[next.start]:b.offsets[next.end]]...)

@@ -49,7 +49,10 @@ func (p *Plan) readFolders(ctx context.Context, sources []string) error {
 // suggestFormats names the files that are stored as they are, though they may be meant to be read.
 func (p *Plan) suggestFormats(w *walk) {
 	var tar, table, readable string
-	for files := range w.batches() { // addFiles reports a batch that cannot be read.
+	for files, err := range w.batches() {
+		if err != nil {
+			return // addFiles reports it.
+		}
 		for _, file := range files {
 			if tar == "" && shard.IsTar(file.path) {
 				tar = file.path

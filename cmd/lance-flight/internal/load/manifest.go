@@ -206,7 +206,7 @@ func (m *manifest) addShard(ctx context.Context, shard *tabular.Shard) error {
 		if err != nil {
 			return err
 		}
-		s := &sheet{source: shard.Path, place: batch.Origin.Place, listed: true}
+		s := &sheet{source: shard.Path, place: batch.Place, listed: true}
 		for i, field := range shard.Schema.Fields() {
 			l := linker{manifest: m, files: files, sheet: s, column: field.Name}
 			if err := l.addColumn(ctx, field, batch.Column(i)); err != nil {

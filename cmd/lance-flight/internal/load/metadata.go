@@ -132,7 +132,7 @@ func (m *metadata) addShard(ctx context.Context, shard *tabular.Shard, source st
 		if err != nil {
 			return err
 		}
-		s := &sheet{source: source, place: batch.Origin.Place, listed: true, root: m.root}
+		s := &sheet{source: source, place: batch.Place, listed: true, root: m.root}
 		for i, given := range shard.Schema.Fields() {
 			field := m.mediaField(given, true)
 			values, err := m.mediaValues(ctx, s, field.Type, batch.Column(i), sameRow)

@@ -46,7 +46,7 @@ func (m *manifest) filesOf(ctx context.Context, sources []string) ([]tabular.Fil
 	}
 	for i, file := range files {
 		if split, found := splits[file.Path]; found && wanted && !p.options.Merging {
-			files[i].Constants = append(file.Constants, tabular.Constant{Name: splitColumn, Text: &split})
+			files[i].Constants = append(files[i].Constants, tabular.Constant{Name: splitColumn, Text: &split})
 		}
 	}
 	return files, nil
@@ -77,7 +77,7 @@ func (m *manifest) addOuterPartitions(files []tabular.File) error {
 	}
 	for i, file := range files {
 		kept := slices.DeleteFunc(outer[i], func(c tabular.Constant) bool { return !wanted[c.Name] })
-		files[i].Constants = append(kept, file.Constants...)
+		files[i].Constants = slices.Concat(kept, file.Constants)
 	}
 	return nil
 }

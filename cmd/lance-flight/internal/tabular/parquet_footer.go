@@ -44,7 +44,7 @@ func readFooter(content io.ReaderAt, size int64) (*metadata.FileMetaData, error)
 	buffer := &thrift.TMemoryBuffer{Buffer: bytes.NewBuffer(encoded)}
 	limits := &thrift.TConfiguration{MaxMessageSize: int32(len(encoded))}
 	protocol := thrift.NewTCompactProtocolConf(buffer, limits)
-	if err := raw.FileMetaData.Read(context.Background(), protocol); err != nil {
+	if err := raw.Read(context.Background(), protocol); err != nil {
 		return nil, err
 	}
 	if raw.IsSetEncryptionAlgorithm() {
@@ -53,7 +53,7 @@ func readFooter(content io.ReaderAt, size int64) (*metadata.FileMetaData, error)
 	respellTypes(&raw)
 	respellLists(&raw)
 	buffer.Reset()
-	if err := raw.FileMetaData.Write(context.Background(), protocol); err != nil {
+	if err := raw.Write(context.Background(), protocol); err != nil {
 		return nil, err
 	}
 	footer, err := metadata.NewFileMetaData(buffer.Bytes(), nil)

@@ -157,7 +157,7 @@ func (c *sharedColumn) kind(options *Options) (arrow.DataType, error) {
 }
 
 func (c *sharedColumn) parquetKind() (arrow.DataType, error) {
-	var kind arrow.DataType = arrow.Null
+	kind := arrow.Null
 	var inexact bool
 	for i, part := range c.parts {
 		if part.shown == nil {

@@ -439,7 +439,9 @@ func TestListsInTwoLevels(t *testing.T) {
 	nested := list("a", parquet.Repetitions.Required, list("array", repeated, schema.NewInt32Node("array", repeated, -1)))
 	var out bytes.Buffer
 	writer := file.NewParquetWriter(&out, schema.MustGroup(schema.NewGroupNode("r", repeated, schema.FieldList{nested}, -1)))
-	column, err := writer.AppendRowGroup().NextColumn()
+	group, err := writer.AppendRowGroupChecked()
+	require.NoError(t, err)
+	column, err := group.NextColumn()
 	require.NoError(t, err)
 	_, err = column.(*file.Int32ColumnChunkWriter).WriteBatch([]int32{1, 2, 3}, []int16{2, 2, 2, 1, 0}, []int16{0, 2, 1, 1, 0})
 	require.NoError(t, err)
