@@ -62,8 +62,13 @@ def _fill(tray: int, table: pa.Table) -> tuple[Any, int]:
 
 
 def _receive(handle: Any, size: int) -> pa.Table:
-    with open(handle.detach(), "r+b") as memory:
-        memory.seek(1)
-        stream = memory.read(size)
-        os.pwrite(memory.fileno(), _EMPTY, 0)
+    tray = handle.detach()
+    try:
+        # The worker shares this file's offset, and closing a buffered file may move it. So that comes first.
+        with open(tray, "rb", closefd=False) as memory:
+            memory.seek(1)
+            stream = memory.read(size)
+        os.pwrite(tray, _EMPTY, 0)
+    finally:
+        os.close(tray)
     return pa.ipc.open_stream(stream).read_all()
