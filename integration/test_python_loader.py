@@ -3,6 +3,7 @@
 import collections
 import itertools
 import json
+import os
 import pickle
 import random
 import subprocess
@@ -18,6 +19,7 @@ import lance_flight
 from harness import REPO, noise
 from harness.docs import examples
 from harness.vitals import eventually, metric
+from lance_flight import _handoff
 from lance_flight._schedule import Leg, Position, Schedule
 
 
@@ -102,7 +104,8 @@ def test_any_run_of_resumes_deals_each_place_once():
             stop = max(position.step, draw.choice([draw.randint(0, schedule.steps), schedule.steps - 1]))
             for step, rank in itertools.product(range(position.step, stop), range(ranks)):
                 batch = schedule.batch(step, rank)
-                assert len(batch) == size if drop_last else 0 < len(batch) <= size
+                assert len(batch) == size if drop_last else len(batch) <= size
+                assert batch or (len(position.legs) > 1 and step == schedule.steps - 1 and (size == 1 or step == 0))
                 seen += batch
             position = position.at_step(stop)
             if stop == schedule.steps:
@@ -110,8 +113,36 @@ def test_any_run_of_resumes_deals_each_place_once():
         assert len(set(seen)) == len(seen)
         if drop_last:
             assert rows - len(seen) < ranks * size
-        else:
-            assert len(seen) == rows or (rows - len(seen) < ranks and (size == 1 or stop == 0))
+        elif len(seen) < rows:
+            assert len(position.legs) == 1 and rows - len(seen) < ranks and (size == 1 or stop == 0)
+
+
+@pytest.mark.parametrize("options", [{}, {"filter": "n >= 0"}, {"weights": "w"}, {"files": ["image"]}], ids=str)
+def test_a_resumed_epoch_with_fewer_rows_than_ranks_loses_none(server, name, options):
+    ds = filled(server, name, 12, w=[1] * 12).checkout()
+    before = ds.loader(["n", "image"], 10, **options)
+    batches = [next(iter(before))]
+    for rank in range(3):
+        loader = ds.loader(["n", "image"], 16, rank=rank, world_size=3, **options)
+        loader.load_state_dict(saved(before))
+        batches += loader
+    assert [len(batch["image"]) for batch in batches] == [10, 1, 1, 0]
+    assert sorted(np.concatenate([batch["n"] for batch in batches])) == list(range(12))
+
+
+def test_a_worker_may_refill_its_memory_as_soon_as_a_batch_is_taken(monkeypatch):
+    tray, pwrite = _handoff._empty_tray(), os.pwrite
+    os.ftruncate(tray, 90_000)  # As after a larger batch.
+    table = pa.table({"blob": [noise(50_000)]})
+    handed = _handoff._fill(tray, table)
+
+    def release_and_refill(*arguments):
+        pwrite(*arguments)
+        os.lseek(tray, 20_000, os.SEEK_SET)
+
+    monkeypatch.setattr(os, "pwrite", release_and_refill)
+    assert _handoff._receive(*handed).equals(table)
+    assert os.lseek(tray, 0, os.SEEK_CUR) == 20_000  # Or else the next batch would be written over itself.
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import NamedTuple
 
 
@@ -45,9 +46,13 @@ class Position:
 
 
 class Schedule:
-    """Deals places out, so that every rank has the same number of batches and none is empty."""
+    """Deals places out, so that every rank has the same number of batches.
 
-    def __init__(self, places: Sequence[int], leg: Leg, drop_last: bool) -> None:
+    If too few are left for every rank to have one, they are left out. A resumed epoch gives empty batches instead,
+    since it owes every row that it would have had without the break.
+    """
+
+    def __init__(self, places: Sequence[int], leg: Leg, drop_last: bool, is_resumed: bool) -> None:
         self._places = places
         self._ranks = leg.world_size
         self._size = leg.batch_size
@@ -61,14 +66,16 @@ class Schedule:
             # Too few are left for every rank to have one, so the last two steps share their rows.
             self.steps += 1
             self._full -= 1
+        elif is_resumed:
+            self.steps += 1
 
     @classmethod
     def of(cls, rows: int, legs: Sequence[Leg], drop_last: bool) -> "Schedule":
         """The schedule of the last leg."""
-        places: Sequence[int] = range(rows)
-        for leg in legs[:-1]:
-            places = cls(places, leg, drop_last)._left_after(leg.batches_done)
-        return cls(places, legs[-1], drop_last)
+        schedule = cls(range(rows), legs[0], drop_last, is_resumed=False)
+        for before, leg in pairwise(legs):
+            schedule = cls(schedule._left_after(before.batches_done), leg, drop_last, is_resumed=True)
+        return schedule
 
     def batch(self, step: int, rank: int) -> Sequence[int]:
         if step < self._full:

@@ -79,7 +79,7 @@ class Selection:
             rows = self._draw(self._running_weights, rows, seed)
         if self._addresses is None:
             return {**self.at, "indices": rows}
-        return {**self.at, "addresses": self._addresses.take(rows).to_pylist()}
+        return {**self.at, "addresses": self._addresses.take(pa.array(rows, pa.int64())).to_pylist()}
 
     def _draw(self, running_weights: pa.Array, places: Sequence[int], seed: str) -> list[int]:
         """Stratified: each place draws from its own equal share of the total weight, so an epoch is true to it."""
