@@ -137,7 +137,8 @@ def test_hub_parquet_keeps_images_classes_and_splits(cli, name, tmp_path, datase
         part = datasets.Dataset.from_dict({"image": images, "label": [n % 2 for n in shades]}, features)
         part.to_parquet(tmp_path / "hub" / "data" / f"{split}-00000-of-00001.parquet")
     cli.run("put", name, "hub", "--format", "parquet")
-    round_trip(form, "--shard-size", "12KB")
+    out = round_trip(form, "--shard-size", "12KB")
+    assert form == "imagefolder" or list(out.glob("test-00000-of-00001.*"))
     for opened in (load(), load(form)):
         assert {split: len(part) for split, part in opened.items()} == {"train": 8, "test": 1}
         train = opened["train"]
@@ -170,10 +171,26 @@ def test_tars_come_back(cli, name, tmp_path, round_trip, load, form):
             assert {member.name: tar.extractfile(member).read() for member in tar} == members
 
 
-def test_a_missing_blob_does_not_stop_the_guessing_of_columns(client, name, round_trip, load):
-    client.put(name, blob_table([picture(0), None, picture(2)]))
-    round_trip("webdataset")
-    assert [row["png"] and row["png"].width for row in load("webdataset")["train"]] == [1, None, 3]
+@pytest.mark.parametrize(
+    ("widths", "met"),
+    [
+        ([1, None, 3], [1, None, 3]),
+        ([None, None, 3, 4, None, 6], [3, 4, None, None, None, 6]),
+        ([None, 2, 3, 4, 5, 6, None], [2, 3, 4, 5, 6, None, None]),
+    ],
+)
+def test_a_missing_blob_does_not_stop_the_guessing_of_columns(cli, client, name, round_trip, load, widths, met):
+    client.put(name, blob_table([width and picture(width - 1) for width in widths]))
+    out = round_trip("webdataset")
+    assert [row["png"] and row["png"].width for row in load("webdataset")["train"]] == met
+    cli.run("put", f"{name}_shards", *sorted(out.glob("*.tar")))
+    assert client.scan(f"{name}_shards", blobs="bytes").equals(client.scan(name, blobs="bytes"))
+
+
+def test_a_split_without_a_member_is_noted(cli, client, name, load):
+    client.put(name, blob_table([picture(0), None], split=["train", "test"]))
+    assert "load_dataset(FOLDER)" in cli.run("export", name, "out", "--format", "webdataset").stderr
+    assert load()["train"][0]["png"].width == 1
 
 
 @each_format

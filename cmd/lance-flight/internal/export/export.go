@@ -50,7 +50,7 @@ type Result struct {
 	Bytes int64 `json:"bytes"`
 	// Splits holds the number of rows in each.
 	Splits map[string]int64 `json:"splits"`
-	// Files are the shards or the metadata files, in order, by their paths from the target.
+	// Files are the shards or the metadata files, in the order of their rows, by their paths from the target.
 	Files []string `json:"files"`
 }
 

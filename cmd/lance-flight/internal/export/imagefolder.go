@@ -53,7 +53,7 @@ func newImageFolder(j *job) (layout, error) {
 		}
 	}
 	for _, s := range j.splits {
-		if !slices.Contains(usualSplits, s.name) {
+		if s.isUnusual() {
 			j.Note(`to see the split %s, open the folder with load_dataset(FOLDER), not as "imagefolder"`, s.name)
 		}
 	}

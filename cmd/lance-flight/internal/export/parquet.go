@@ -45,6 +45,8 @@ type parquetShard struct {
 
 func (*parquetShard) takes(rows batch, from int) int { return int(rows.NumRows()) - from }
 
+func (*parquetShard) leads() bool { return false }
+
 func (p *parquetShard) size() int64 { return p.table.file.size + p.table.pendingBytes }
 
 func (p *parquetShard) close() (func(string), error) {

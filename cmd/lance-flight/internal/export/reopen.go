@@ -1,6 +1,7 @@
 package export
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -25,8 +26,9 @@ type Part struct {
 	// Schema is that of the dataset that was exported.
 	Schema *arrow.Schema
 
-	format string
-	table  *tabular.PlainParquet
+	format   string
+	firstRow int64
+	table    *tabular.PlainParquet
 }
 
 // Blob is one of a part. It is Data, or else in File: all of it, or the range of a Member.
@@ -58,7 +60,7 @@ func Open(path, format string) (*Part, error) {
 	if err != nil || json.Unmarshal([]byte(table.Metadata[footerKey]), &own) != nil || own.Format != format {
 		return nil, nil //nolint:nilerr // Whatever reads it instead names its fault.
 	}
-	p := &Part{Path: path, format: format, table: table}
+	p := &Part{Path: path, format: format, firstRow: own.FirstRow, table: table}
 	if p.Schema, err = flight.DeserializeSchema(own.Schema, heap); err != nil {
 		return nil, fmt.Errorf("its schema is damaged: %w", err)
 	}
@@ -70,6 +72,17 @@ func Open(path, format string) (*Part, error) {
 		return p, checkHash(path, own.Tar)
 	}
 	return p, nil
+}
+
+// Sort puts each folder's parts in the order of their rows, which their names need not have.
+func Sort(parts []*Part) {
+	places := map[string]int{}
+	for i, part := range slices.Backward(parts) {
+		places[filepath.Dir(part.Path)] = i
+	}
+	slices.SortStableFunc(parts, func(a, b *Part) int {
+		return cmp.Or(places[filepath.Dir(a.Path)]-places[filepath.Dir(b.Path)], cmp.Compare(a.firstRow, b.firstRow))
+	})
 }
 
 // sameShape compares types but for the names of their fields.

@@ -3,6 +3,7 @@ package export
 import (
 	"context"
 	"fmt"
+	"slices"
 )
 
 // shardWriter writes one Parquet file or tar.
@@ -12,6 +13,8 @@ type shardWriter interface {
 	takes(rows batch, from int) int
 	// size is about that of the file if it were closed now.
 	size() int64
+	// leads reports whether readers are to meet this shard before the others of its split.
+	leads() bool
 	// close returns what gives the shard its name.
 	close() (name func(string), err error)
 }
@@ -27,9 +30,11 @@ type sharding struct {
 	current shardWriter
 	filled  bool
 	closed  []func(string)
+	// lead is the place, among the closed, of the shard that gets the first name.
+	lead int
 }
 
-// run names the shards as Hugging Face's Hub does. Only in a folder called data does any name stand for a split.
+// run names the shards as Hugging Face's Hub does, and returns them in the order of their rows.
 func (s sharding) run(ctx context.Context, from *split) (names []string, err error) {
 	if s.current, err = s.open(); err != nil {
 		return nil, err
@@ -40,11 +45,16 @@ func (s sharding) run(ctx context.Context, from *split) (names []string, err err
 	if err := s.closeCurrent(); err != nil {
 		return nil, err
 	}
+	var folder string
+	if slices.ContainsFunc(s.splits, (*split).isUnusual) {
+		folder = "data/" // Only there does any name stand for a split.
+	}
 	for i, give := range s.closed {
-		name := fmt.Sprintf("%s-%05d-of-%05d.%s", from.name, i, len(s.closed), s.extension)
-		if s.hasSplits {
-			name = "data/" + name
+		number := i
+		if i <= s.lead {
+			number = (i + 1) % (s.lead + 1)
 		}
+		name := fmt.Sprintf("%s%s-%05d-of-%05d.%s", folder, from.name, number, len(s.closed), s.extension)
 		give(name)
 		names = append(names, name)
 	}
@@ -52,6 +62,9 @@ func (s sharding) run(ctx context.Context, from *split) (names []string, err err
 }
 
 func (s *sharding) closeCurrent() error {
+	if s.current.leads() {
+		s.lead = len(s.closed)
+	}
 	name, err := s.current.close()
 	s.closed = append(s.closed, name)
 	s.filled = false

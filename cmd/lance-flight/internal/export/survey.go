@@ -148,6 +148,8 @@ func (j *job) nameSplits(total int64) {
 
 var usualSplits = []string{"train", "validation", "test"}
 
+func (s *split) isUnusual() bool { return !slices.Contains(usualSplits, s.name) }
+
 // sniff gives each blob column the kind that its feature names, or else that most of a sample has.
 func (j *job) sniff(ctx context.Context, sample []uint64) error {
 	extensions := make([][]string, len(j.blobs))

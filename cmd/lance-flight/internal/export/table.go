@@ -32,6 +32,8 @@ type footer struct {
 	Schema []byte `json:"schema"`
 	// AsText names the columns of integers that are written as text.
 	AsText []string `json:"as_text,omitempty"`
+	// FirstRow counts the rows of the export that come before these.
+	FirstRow int64 `json:"first_row"`
 	// Tar is a hash of the tar that the blobs are in.
 	Tar string `json:"tar,omitempty"`
 }
@@ -103,8 +105,9 @@ func unfit(column string, cause error) error {
 // table is a Parquet file that is being written.
 type table struct {
 	*tableShape
-	file   *file
-	writer *pqarrow.FileWriter
+	file     *file
+	writer   *pqarrow.FileWriter
+	firstRow int64
 	// pending is the next row group.
 	pending      []arrow.RecordBatch
 	pendingBytes int64
@@ -117,7 +120,7 @@ func (t *tableShape) create(name string) (*table, error) {
 	}
 	properties := parquet.NewWriterProperties(t.properties...)
 	writer, err := pqarrow.NewFileWriter(t.stored, f, properties, pqarrow.DefaultWriterProps())
-	return &table{tableShape: t, file: f, writer: writer}, err
+	return &table{tableShape: t, file: f, writer: writer, firstRow: t.result.Rows}, err
 }
 
 // add appends rows. convert gives what stands for the blobs of one of the job's blob columns.
@@ -162,7 +165,8 @@ func (t *table) close(tarHash string) error {
 		return err
 	}
 	own, err := json.Marshal(footer{
-		Format: t.Format, Schema: flight.SerializeSchema(t.schema, heap), AsText: t.huge, Tar: tarHash,
+		Format: t.Format, Schema: flight.SerializeSchema(t.schema, heap), AsText: t.huge,
+		FirstRow: t.firstRow, Tar: tarHash,
 	})
 	if err != nil {
 		return err

@@ -46,7 +46,12 @@ type tars struct {
 	keyColumn bool
 	// items holds, for each blob column, the most that a row has had.
 	items []int
-	noted bool
+	// members spells the extensions of the sample that is being written, and first those of the export's first.
+	members, first string
+	// varied says that some samples differ in their members, and unled that some split has none with all.
+	varied, unled bool
+	// lead is the split's tar that starts with its first sample that has every member, once there is one.
+	lead *tarShard
 }
 
 type textMember struct {
@@ -183,30 +188,28 @@ var decodedMembers = map[string]string{
 }
 
 func (t *tars) writeSplit(ctx context.Context, s *split) ([]string, error) {
-	inspected := inspectedSamples
-	open := func() (shardWriter, error) {
-		defer func() { inspected = 0 }()
-		return t.open(inspected)
+	t.lead = nil
+	names, err := sharding{job: t.job, extension: "tar", overhead: memberOverhead, open: t.open}.run(ctx, s)
+	t.unled = t.unled || t.lead == nil
+	if t.varied && t.unled && s == t.splits[len(t.splits)-1] {
+		t.Note(`the samples differ in their members, so open the folder with load_dataset(FOLDER), not as "webdataset"`)
 	}
-	return sharding{job: t.job, extension: "tar", overhead: memberOverhead, open: open}.run(ctx, s)
+	return names, err
 }
 
 // tarShard is a tar, with the table that is beside it.
 type tarShard struct {
 	*tars
-	file   *file
-	hash   *xxh3.Hasher
-	writer *tar.Writer
-	table  *table
-	keys   map[string]bool
-	// members spells the extensions of the sample that is being written, and first those of the tar's first.
-	members, first string
-	// inspected counts the samples still to come that Hugging Face guesses the columns from.
-	inspected int
+	file    *file
+	hash    *xxh3.Hasher
+	writer  *tar.Writer
+	table   *table
+	keys    map[string]bool
+	samples int
 }
 
-func (t *tars) open(inspected int) (shardWriter, error) {
-	s := &tarShard{tars: t, inspected: inspected, hash: xxh3.New(), keys: map[string]bool{}}
+func (t *tars) open() (shardWriter, error) {
+	s := &tarShard{tars: t, hash: xxh3.New(), keys: map[string]bool{}}
 	var err error
 	if s.file, err = t.stage.create(""); err != nil {
 		return nil, err
@@ -241,6 +244,9 @@ func (s *tarShard) write(ctx context.Context, rows batch) error {
 	var document bytes.Buffer
 	out, writeCells := bufio.NewWriter(&document), jsonrows.ForPython(s.cellsOf(rows))
 	for row, blobs := range s.blobsOf(rows) {
+		if s.lead == nil && s.hasAll(rows, row, blobs) {
+			s.lead = s
+		}
 		key := s.keyOf(rows, row)
 		s.members = ""
 		var err error
@@ -263,7 +269,9 @@ func (s *tarShard) write(ctx context.Context, rows batch) error {
 		if err != nil {
 			return err
 		}
-		s.checkMembers()
+		s.first = cmp.Or(s.first, s.members)
+		s.varied = s.varied || s.members != s.first
+		s.samples++
 		s.count(1, 0)
 	}
 	return s.table.add(ctx, rows, func(column int, l leaf) arrow.Array {
@@ -278,27 +286,27 @@ func (s *tarShard) write(ctx context.Context, rows batch) error {
 	})
 }
 
-// takes ends a split's first tar early where that leaves Hugging Face only samples with every member to guess from.
-func (s *tarShard) takes(rows batch, from int) int {
-	if s.inspected == 0 {
-		return int(rows.NumRows()) - from
-	}
-	isNull := func(text textMember) bool { return rows.Column(text.column).IsNull(from) }
-	lacks := len(s.blobsOf(rows)[from]) < len(s.blobs) || slices.ContainsFunc(s.texts, isNull)
-	hadAll := len(strings.Fields(s.first)) == len(s.blobs)+len(s.texts)+min(len(s.cells), 1)
-	if lacks && hadAll && !slices.ContainsFunc(s.blobs, func(c *blobColumn) bool { return c.lists > 0 }) {
-		return 0
-	}
-	return 1
+// hasAll reports whether a row's sample has every member that any can. With lists of blobs, that is not known.
+func (t *tars) hasAll(rows batch, row int, blobs []blob) bool {
+	isNull := func(text textMember) bool { return rows.Column(text.column).IsNull(row) }
+	inList := func(b blob) bool { return b.column.lists > 0 }
+	return len(blobs) == len(t.blobs) && !slices.ContainsFunc(blobs, inList) && !slices.ContainsFunc(t.texts, isNull)
 }
 
-func (s *tarShard) checkMembers() {
-	s.first = cmp.Or(s.first, s.members)
-	if s.inspected > 0 && s.members != s.first && !s.noted {
-		s.noted = true
-		s.Note(`the samples differ in their members, so open the folder with load_dataset(FOLDER), not as "webdataset"`)
+func (s *tarShard) leads() bool { return s.lead == s }
+
+// takes cuts the tars so that Hugging Face has only samples with every member to guess from.
+func (s *tarShard) takes(rows batch, from int) int {
+	if s.lead != nil && (!s.leads() || s.samples >= inspectedSamples) {
+		return int(rows.NumRows()) - from
 	}
-	s.inspected = max(s.inspected-1, 0)
+	blobs := s.blobsOf(rows)
+	wanted := s.leads() || (s.samples == 0 && s.hasAll(rows, from, blobs[from]))
+	to := from
+	for to < len(blobs) && s.hasAll(rows, to, blobs[to]) == wanted {
+		to++
+	}
+	return to - from
 }
 
 // hiddenKeys matches what would have readers pass over a member.

@@ -16,26 +16,29 @@ import (
 
 // readExports takes the sources that an export wrote, with the columns that their dataset had. It returns the others.
 func (p *Plan) readExports(ctx context.Context, sources []string) (others []string, err error) {
-	var embedded payloadFile
-	defer embedded.close()
-	seen := map[string]bool{}
+	var parts []*export.Part
 	for _, source := range sources {
-		parts, err := p.partsOf(source)
+		own, err := p.partsOf(source)
 		if err != nil {
 			return nil, err
 		}
-		if parts == nil {
+		if own == nil {
 			others = append(others, source)
 		}
-		for _, part := range parts {
-			path, err := realPath(part.Path)
-			if err == nil && !seen[path] {
-				seen[path] = true
-				err = p.addExported(ctx, part, &embedded)
-			}
-			if err != nil {
-				return nil, fmt.Errorf("%s: %w", part.Path, err)
-			}
+		parts = append(parts, own...)
+	}
+	export.Sort(parts)
+	var embedded payloadFile
+	defer embedded.close()
+	seen := map[string]bool{}
+	for _, part := range parts {
+		path, err := realPath(part.Path)
+		if err == nil && !seen[path] {
+			seen[path] = true
+			err = p.addExported(ctx, part, &embedded)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", part.Path, err)
 		}
 	}
 	return others, nil
