@@ -80,6 +80,9 @@ INSTANT = pd.Timestamp("2020-01-01 00:00:00.000000001")
         ([[0.5, np.inf], None], pa.list_(pa.float16(), 2), [[0.5, np.inf], None]),
         ([INSTANT], pa.timestamp("ns"), [INSTANT]),
         (["a", b"b"], "binary", [b"a", b"b"]),
+        ([np.float16(1.5), 2], None, [1.5, 2]),
+        ([0, 1, None], "bool", [False, True, None]),
+        ([dt.datetime(1960, 1, 2, tzinfo=dt.timezone(dt.timedelta(hours=9)))], "date32", [dt.date(1960, 1, 2)]),
     ],
 )
 def test_values_arrive_as_given(ds, values, kind, expected):
@@ -99,7 +102,11 @@ NOON = dt.datetime(2020, 1, 1, 12, 0, 0, 5)
         ([dt.time(1, tzinfo=dt.UTC)], None, "has no zone"),
         ([INSTANT], None, "nanoseconds"),
         (["text", b"bytes"], None, "mixes bytes and str"),
+        (["text", bytearray(b"bytes")], None, "mixes bytes and str"),
         ([1.5, True], None, "mixes bool and number"),
+        ([np.True_, 2], None, "mixes bool and number"),
+        ([0, 2], "bool", "0 and 1"),
+        ([NOON], "date32", "time of day"),
         ([{"a": 1}, {b"a": 2}], None, "mixes bytes and str"),
         ([2**64], None, "too large"),
         ({3, 1}, None, "is one set"),

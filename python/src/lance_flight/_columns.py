@@ -12,7 +12,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ._arrays import is_list, is_text
+from ._arrays import is_list, is_number, is_text
 from ._blob import Blob, blob_array
 from ._files import named_by
 from ._pictures import file_of
@@ -88,7 +88,7 @@ def _from_numpy(values: Any, is_blob: bool, wanted: pa.DataType | None) -> pa.Ar
 
 def _from_list(values: list[Any], is_blob: bool, wanted: pa.DataType | None) -> pa.Array | pa.ChunkedArray:
     levels = list(_levels(values))
-    if any(_has_arrays_that_arrow_misreads(*level) for level in levels):
+    if any(_arrow_would_misread(*level) for level in levels):
         values = _plain(values)
         levels = list(_levels(values))
     if is_blob or any(_has_blobs(kinds) for _, kinds in levels):
@@ -133,7 +133,9 @@ def _has_blobs(kinds: set[type]) -> bool:
     return Blob in kinds or _has_class(kinds, "os", "PathLike") or _has_class(kinds, "PIL.Image", "Image")
 
 
-def _has_arrays_that_arrow_misreads(values: list[Any], kinds: set[type]) -> bool:
+def _arrow_would_misread(values: list[Any], kinds: set[type]) -> bool:
+    if int in kinds and _has_class(kinds, "numpy", "float16"):
+        return True  # It would cut them to integers.
     has_numpy = _has_class(kinds, "numpy", "ndarray") or _has_class(kinds, "numpy", "void")
     return _has_class(kinds, "torch", "Tensor") or (has_numpy and any(map(_is_misread, values)))
 
@@ -147,6 +149,8 @@ def _is_misread(value: Any) -> bool:
 
 def _plain(value: Any) -> Any:
     value = without_tensor(value)
+    if is_a(value, "numpy", "float16"):
+        return float(value)
     if isinstance(value, dict):
         return {key: _plain(child) for key, child in value.items()}
     if isinstance(value, list | tuple) or (_is_misread(value) and value.ndim):
@@ -207,9 +211,17 @@ def _inferred(values: list[Any]) -> pa.Array | pa.ChunkedArray:
         return _by_level(values, False)
 
 
+def _family(kind: type) -> type | None:
+    if issubclass(kind, bytearray | memoryview):
+        return bytes
+    if _has_class({kind}, "numpy", "bool_"):
+        return bool
+    return next((family for family in _FAMILIES if issubclass(kind, family)), None)
+
+
 def _check_alike(values: list[Any]) -> None:
     for level, kinds in _levels(values):
-        families = {next((family for family in _FAMILIES if issubclass(kind, family)), None) for kind in kinds}
+        families = set(map(_family, kinds))
         if len(names := sorted(family.__name__.lower() for family in families if family)) > 1:
             raise ValueError(f"it mixes {' and '.join(names)} values; make them alike, or name a type in types=")
         if families & {datetime.datetime, datetime.time, datetime.timedelta}:
@@ -227,13 +239,18 @@ def _check_times(times: list[Any]) -> None:
 
 
 def cast(values: pa.Array | pa.ChunkedArray, wanted: pa.DataType) -> pa.Array | pa.ChunkedArray:
-    """Arrow's safe cast, which here may not drop a struct's child or overflow a float either."""
+    """Arrow's safe cast, which here may not drop a struct's child or a time of day, overflow, or make 2 true."""
     result = values.cast(wanted)
     for before, after in _leaves(values, result):
         if pa.types.is_floating(before.type) and pa.types.is_floating(after.type):
             infinite = (pc.sum(pc.is_inf(side.cast(pa.float64()))).as_py() for side in (before, after))
             if len(set(infinite)) > 1:
                 raise ValueError(f"a value is too large for {after.type}")
+        elif pa.types.is_timestamp(before.type) and pa.types.is_date(after.type):
+            if pc.any(pc.not_equal(before.cast(pa.time64("ns")).cast(pa.int64()), 0)).as_py():
+                raise ValueError(f"{after.type} has no place for a time of day")
+        elif is_number(before.type) and pa.types.is_boolean(after.type) and not after.cast(before.type).equals(before):
+            raise ValueError("only the numbers 0 and 1 fit bool")
     return result
 
 

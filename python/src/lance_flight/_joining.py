@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import pyarrow as pa
 
-from ._arrays import chunks_of, is_list, is_text, with_children, with_items
+from ._arrays import chunks_of, is_list, is_number, is_text, with_children, with_items
 
 
 def joined(tables: Sequence[pa.Table]) -> pa.Table:
@@ -53,7 +53,7 @@ def _common_type(arrays: Sequence[pa.Array]) -> pa.DataType:
     if len(kinds) == 1 or not telling:
         return kinds[0]
     promoted = _promoted(kinds)
-    if not all(map(_is_number, kinds)):
+    if not all(map(is_number, kinds)):
         return promoted
     for kind in (promoted, pa.int64(), pa.uint64()):
         with contextlib.suppress(pa.ArrowInvalid):
@@ -72,10 +72,6 @@ def _common_struct(structs: Sequence[pa.Array]) -> pa.DataType:
         _field([field for field, _ in pairs], _common_type([child for _, child in pairs]), len(pairs) < len(structs))
         for pairs in found.values()
     )
-
-
-def _is_number(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
 
 
 def _disagreement(kinds: Sequence[pa.DataType]) -> str:
