@@ -10,15 +10,11 @@ from ._blob_file import blob_files
 from ._connection import Connection
 
 
-def _names(columns: Sequence[str]) -> list[str]:
-    return [columns] if isinstance(columns, str) else list(columns)
-
-
 class BatchReader:
     def __init__(self, connection: Connection, columns: Sequence[str] | None, files: Sequence[str] | None) -> None:
         self._connection = connection
-        self._columns = None if columns is None else _names(columns)
-        self._files = None if files is None else _names(files)
+        self._columns = _reading.as_names(columns)
+        self._files = _reading.as_names(files)
 
     def pin(self, at: Mapping[str, Any]) -> dict[str, Any]:
         """Checks the columns, and names the very version that has them."""

@@ -26,12 +26,6 @@ BlobForm = Literal["descriptors", "bytes", "urls", "source", "sha256", "md5"]
 Key = str | Iterable[str] | None
 
 
-def _key_columns(key: Key) -> list[str] | None:
-    if key is None:
-        return None
-    return [key] if isinstance(key, str) else list(key)
-
-
 def _floats_would_round(column: pa.ChunkedArray) -> bool:
     """pandas makes floats of integers that have a null among them."""
     if column.type not in (pa.int64(), pa.uint64()) or column.null_count == 0:
@@ -126,13 +120,13 @@ class Dataset(Upkeep):
                 where they hold nothing but lists.
             options: Such as `external_blob_mode="ingest"`, `bases` and `max_rows_per_file`.
         """
-        key = _key_columns(on)
+        key = _reading.as_names(on)
         if key in _POSITIONS and read_version is None:
             read_version = self._pinned_version()
-        named = [*([blobs] if isinstance(blobs, str) else blobs or ()), *(options.pop("blob_columns", None) or ())]
+        named = [*(_reading.as_names(blobs) or ()), *(options.pop("blob_columns", None) or ())]
         command: dict[str, Any] = {"dataset": self.name, "mode": mode, "commit": commit, "upload": upload}
         command.update(expect_rows=expect_rows, blob_columns=named or None)
-        command.update(on=key, primary_key=_key_columns(primary_key), stable_row_ids=stable_row_ids or None)
+        command.update(on=key, primary_key=_reading.as_names(primary_key), stable_row_ids=stable_row_ids or None)
         command.update(read_version=read_version, delete_missing=delete_missing, message=message)
         kinds = {
             name: pa.type_for_alias(kind) if isinstance(kind, str) else kind for name, kind in (types or {}).items()
@@ -200,7 +194,7 @@ class Dataset(Upkeep):
     ) -> dict[str, Any]:
         chosen = _reading.selector(options.get("indices"), options.get("ids"), options.get("addresses"), filter)
         at = self._at(options.pop("version", None), options.pop("tag", None))
-        names = [columns] if isinstance(columns, str) else columns
+        names = _reading.as_names(columns)
         # A scan is resumed by counting its rows, so they must be the same ones, in the same order.
         if options.get("sample") is not None and options.get("seed") is None:
             options["seed"] = secrets.randbits(53)
@@ -305,7 +299,7 @@ class Dataset(Upkeep):
 
         It has the key's columns, `change` ("added", "removed" or "changed") and `columns`, those that changed.
         """
-        ticket = {"op": "diff", **self._at(version), "from": from_version, "on": _key_columns(on)}
+        ticket = {"op": "diff", **self._at(version), "from": from_version, "on": _reading.as_names(on)}
         return self._connection.read_whole(ticket)
 
     def read_blobs(

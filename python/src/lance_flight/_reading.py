@@ -25,6 +25,13 @@ def selector(indices: Any = None, ids: Any = None, addresses: Any = None, filter
     return chosen
 
 
+def as_names(names: Iterable[str] | None) -> list[str] | None:
+    """Takes one column's name, or several."""
+    if names is None:
+        return None
+    return [names] if isinstance(names, str) else list(names)
+
+
 def as_list(numbers: Any) -> Any:
     """Takes nested numbers as lists, arrays or tensors of any library."""
     for method in ("to_pylist", "as_py", "tolist"):

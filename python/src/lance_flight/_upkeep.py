@@ -121,8 +121,7 @@ class Upkeep:
         return self._change("drop", request)
 
     def drop_columns(self, columns: Iterable[str], *, message: str | None = None, request: str | None = None) -> Result:
-        names = [columns] if isinstance(columns, str) else list(columns)
-        return self._change("drop_columns", request, columns=names, message=message)
+        return self._change("drop_columns", request, columns=_reading.as_names(columns), message=message)
 
     def rename_columns(
         self, columns: Mapping[str, str], *, message: str | None = None, request: str | None = None
