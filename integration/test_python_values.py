@@ -81,6 +81,7 @@ INSTANT = pd.Timestamp("2020-01-01 00:00:00.000000001")
         ([INSTANT], pa.timestamp("ns"), [INSTANT]),
         (["a", b"b"], "binary", [b"a", b"b"]),
         ([np.float16(1.5), 2], None, [1.5, 2]),
+        ([np.array([1.5], np.float16), [2]], None, [[1.5], [2]]),
         ([0, 1, None], "bool", [False, True, None]),
         ([dt.datetime(1960, 1, 2, tzinfo=dt.timezone(dt.timedelta(hours=9)))], "date32", [dt.date(1960, 1, 2)]),
     ],

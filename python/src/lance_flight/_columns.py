@@ -134,10 +134,17 @@ def _has_blobs(kinds: set[type]) -> bool:
 
 
 def _arrow_would_misread(values: list[Any], kinds: set[type]) -> bool:
-    if int in kinds and _has_class(kinds, "numpy", "float16"):
-        return True  # It would cut them to integers.
-    has_numpy = _has_class(kinds, "numpy", "ndarray") or _has_class(kinds, "numpy", "void")
-    return _has_class(kinds, "torch", "Tensor") or (has_numpy and any(map(_is_misread, values)))
+    if _has_class(kinds, "torch", "Tensor"):
+        return True
+    if not any(_has_class(kinds, "numpy", name) for name in ("ndarray", "void", "float16")):
+        return False
+    # Beside Python's integers, it cuts a float16 to an integer.
+    has_integers = kinds & {int, list, tuple} and any(int in inner for _, inner in _levels(values))
+    return any(_is_misread(value) or (has_integers and _is_half(value)) for value in values)
+
+
+def _is_half(value: Any) -> bool:
+    return is_a(value, "numpy", "float16") or (is_a(value, "numpy", "ndarray") and value.dtype == "float16")
 
 
 def _is_misread(value: Any) -> bool:
@@ -149,8 +156,8 @@ def _is_misread(value: Any) -> bool:
 
 def _plain(value: Any) -> Any:
     value = without_tensor(value)
-    if is_a(value, "numpy", "float16"):
-        return float(value)
+    if _is_half(value):
+        return value.tolist()
     if isinstance(value, dict):
         return {key: _plain(child) for key, child in value.items()}
     if isinstance(value, list | tuple) or (_is_misread(value) and value.ndim):
