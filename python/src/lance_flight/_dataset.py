@@ -194,11 +194,10 @@ class Dataset(Upkeep):
     ) -> dict[str, Any]:
         chosen = _reading.selector(options.get("indices"), options.get("ids"), options.get("addresses"), filter)
         at = self._at(options.pop("version", None), options.pop("tag", None))
-        names = _reading.as_names(columns)
         # A scan is resumed by counting its rows, so they must be the same ones, in the same order.
         if options.get("sample") is not None and options.get("seed") is None:
             options["seed"] = secrets.randbits(53)
-        return {**options, **at, **chosen, "columns": None if names is None else list(names), "preserve_order": None}
+        return {**options, **at, **chosen, "columns": _reading.as_names(columns), "preserve_order": None}
 
     def _progress(self, ticket: Mapping[str, Any]) -> Progress:
         def total() -> int | None:
