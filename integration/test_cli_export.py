@@ -187,6 +187,13 @@ def test_a_missing_blob_does_not_stop_the_guessing_of_columns(cli, client, name,
     assert client.scan(f"{name}_shards", blobs="bytes").equals(client.scan(name, blobs="bytes"))
 
 
+@pytest.mark.parametrize("cells", [[None] * 5 + ["a"], [[]] * 5 + [[1]]])
+def test_a_column_that_starts_empty_is_noted(cli, client, name, load, cells):
+    client.put(name, blob_table([picture(0)] * 6, sparse=cells))
+    assert '"sparse" is empty' in cli.run("export", name, "out", "--format", "webdataset").stderr
+    assert [row["json"]["sparse"] for row in load()["train"]] == cells
+
+
 def test_a_split_without_a_member_is_noted(cli, client, name, load):
     client.put(name, blob_table([picture(0), None], split=["train", "test"]))
     assert "load_dataset(FOLDER)" in cli.run("export", name, "out", "--format", "webdataset").stderr

@@ -52,6 +52,8 @@ type tars struct {
 	varied, unled bool
 	// lead is the split's tar that starts with its first sample that has every member, once there is one.
 	lead *tarShard
+	// valued holds the cells that have had a value, and guessed those with one in the split's inspected samples.
+	valued, guessed map[string]bool
 }
 
 type textMember struct {
@@ -64,7 +66,7 @@ func newTars(j *job) (layout, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &tars{tableShape: shape, items: make([]int, len(j.blobs))}
+	t := &tars{tableShape: shape, items: make([]int, len(j.blobs)), valued: map[string]bool{}}
 	fromTars := slices.ContainsFunc(j.schema.Fields(), func(field arrow.Field) bool {
 		_, recorded := shard.ExtensionOf(field)
 		return recorded
@@ -189,10 +191,17 @@ var decodedMembers = map[string]string{
 
 func (t *tars) writeSplit(ctx context.Context, s *split) ([]string, error) {
 	t.lead = nil
+	t.guessed = map[string]bool{}
 	names, err := sharding{job: t.job, extension: "tar", overhead: memberOverhead, open: t.open}.run(ctx, s)
 	t.unled = t.unled || t.lead == nil
+	const remedy = `so open the folder with load_dataset(FOLDER), not as "webdataset"`
 	if t.varied && t.unled && s == t.splits[len(t.splits)-1] {
-		t.Note(`the samples differ in their members, so open the folder with load_dataset(FOLDER), not as "webdataset"`)
+		t.Note("the samples differ in their members, " + remedy)
+	}
+	for _, name := range t.Columns {
+		if t.valued[name] && !t.guessed[name] {
+			t.Note("%q is empty in the first samples of %s, "+remedy, name, s.name)
+		}
 	}
 	return names, err
 }
@@ -246,7 +255,9 @@ func (s *tarShard) write(ctx context.Context, rows batch) error {
 	for row, blobs := range s.blobsOf(rows) {
 		if s.lead == nil && s.hasAll(rows, row, blobs) {
 			s.lead = s
+			clear(s.guessed)
 		}
+		s.recordValues(rows, row)
 		key := s.keyOf(rows, row)
 		s.members = ""
 		var err error
@@ -291,6 +302,24 @@ func (t *tars) hasAll(rows batch, row int, blobs []blob) bool {
 	isNull := func(text textMember) bool { return rows.Column(text.column).IsNull(row) }
 	inList := func(b blob) bool { return b.column.lists > 0 }
 	return len(blobs) == len(t.blobs) && !slices.ContainsFunc(blobs, inList) && !slices.ContainsFunc(t.texts, isNull)
+}
+
+// recordValues finds the cells whose type a row's JSON shows.
+func (s *tarShard) recordValues(rows batch, row int) {
+	for _, i := range s.cells {
+		shows := rows.Column(i).IsValid(row)
+		if lists, ok := rows.Column(i).(array.ListLike); ok && shows {
+			start, end := lists.ValueOffsets(row)
+			shows = end > start
+		}
+		if !shows {
+			continue
+		}
+		s.valued[s.Columns[i]] = true
+		if s.samples < inspectedSamples && (s.lead == nil || s.leads()) {
+			s.guessed[s.Columns[i]] = true
+		}
+	}
 }
 
 func (s *tarShard) leads() bool { return s.lead == s }
