@@ -217,7 +217,7 @@ func (f *loadFlags) report(c *call, plan *load.Plan) *loadReport {
 			Name: field.Name, Type: field.Type.String(),
 			New: plan.Adds(field.Name), key: slices.Contains(plan.Key(), field.Name),
 		}
-		if load.IsBlob(field) {
+		if tabular.IsBlob(field) {
 			column.Type = "blob"
 		}
 		report.Columns = append(report.Columns, column)

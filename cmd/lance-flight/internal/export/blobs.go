@@ -10,17 +10,6 @@ import (
 	"github.com/lance-flight/lance-flight/cmd/lance-flight/internal/tabular"
 )
 
-const extensionKey = "ARROW:extension:name"
-
-func isBlob(field arrow.Field) bool {
-	name, _ := field.Metadata.GetValue(extensionKey)
-	return name == "lance.blob.v2"
-}
-
-func holdsBlob(field arrow.Field) bool {
-	return isBlob(field) || slices.ContainsFunc(tabular.Children(field.Type), holdsBlob)
-}
-
 // blobColumn is a blob field at any depth.
 type blobColumn struct {
 	field arrow.Field
@@ -40,7 +29,7 @@ type blobColumn struct {
 func blobColumnsOf(fields []arrow.Field) (columns []*blobColumn) {
 	var visit func(c blobColumn)
 	visit = func(c blobColumn) {
-		if isBlob(c.field) {
+		if tabular.IsBlob(c.field) {
 			columns = append(columns, &c)
 			return
 		}
@@ -64,7 +53,7 @@ func blobColumnsOf(fields []arrow.Field) (columns []*blobColumn) {
 
 // withBlobsAs returns a field with another type in place of its blobs.
 func withBlobsAs(field arrow.Field, kind arrow.DataType) arrow.Field {
-	if isBlob(field) {
+	if tabular.IsBlob(field) {
 		return arrow.Field{Name: field.Name, Type: kind, Nullable: true}
 	}
 	field.Type = mapChildren(field.Type, func(child arrow.Field) arrow.Field { return withBlobsAs(child, kind) })
@@ -83,7 +72,7 @@ func (l leaf) has(i int) bool { return l.rows[i] >= 0 && l.values.IsValid(i) }
 
 // mapLeaves returns a column, which is no slice, with other values for each of its blob fields.
 func mapLeaves(field arrow.Field, values arrow.Array, change func(leaf) arrow.Array) arrow.Array {
-	if !holdsBlob(field) {
+	if !tabular.HoldsBlob(field) {
 		return values
 	}
 	rows := make([]int, values.Len())
@@ -94,10 +83,10 @@ func mapLeaves(field arrow.Field, values arrow.Array, change func(leaf) arrow.Ar
 }
 
 func (l leaf) descend(field arrow.Field, change func(leaf) arrow.Array) arrow.Array {
-	if isBlob(field) {
+	if tabular.IsBlob(field) {
 		return change(l)
 	}
-	if !holdsBlob(field) {
+	if !tabular.HoldsBlob(field) {
 		return l.values
 	}
 	var children []arrow.Array
@@ -128,7 +117,7 @@ func (l leaf) child(index int) leaf {
 // leavesOf returns the values of each blob field of a batch, whose columns are among those of schema.
 func leavesOf(schema *arrow.Schema, batch arrow.RecordBatch) (leaves []leaf) {
 	for _, field := range schema.Fields() {
-		if holdsBlob(field) {
+		if tabular.HoldsBlob(field) {
 			mapLeaves(field, columnOf(batch, field.Name), func(l leaf) arrow.Array {
 				leaves = append(leaves, l)
 				return l.values

@@ -16,6 +16,7 @@ import (
 
 	"github.com/lance-flight/lance-flight/client"
 	"github.com/lance-flight/lance-flight/cmd/lance-flight/internal/progress"
+	"github.com/lance-flight/lance-flight/cmd/lance-flight/internal/tabular"
 	"github.com/lance-flight/lance-flight/wire"
 )
 
@@ -159,7 +160,7 @@ func (j *job) chooseColumns(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	names := namesOf(whole.Fields())
+	names := tabular.NamesOf(whole.Fields())
 	if j.Columns == nil {
 		j.Columns = names
 	}
@@ -202,7 +203,7 @@ func forPut(field arrow.Field, keepsKey bool) arrow.Field {
 		field.Type = dictionary.ValueType
 	}
 	field.Metadata = without(field.Metadata, readKeys)
-	if isBlob(field) {
+	if tabular.IsBlob(field) {
 		field.Type = client.BlobField("").Type
 		return field
 	}
@@ -214,14 +215,6 @@ func without(metadata arrow.Metadata, prefix string) arrow.Metadata {
 	pairs := metadata.ToMap()
 	maps.DeleteFunc(pairs, func(key, _ string) bool { return strings.HasPrefix(key, prefix) })
 	return arrow.MetadataFrom(pairs)
-}
-
-func namesOf(fields []arrow.Field) []string {
-	names := make([]string, len(fields))
-	for i, field := range fields {
-		names[i] = field.Name
-	}
-	return names
 }
 
 // unused returns a name, with as many underscores after it as set it apart from the others.

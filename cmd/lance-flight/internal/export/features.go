@@ -74,18 +74,18 @@ func (j *job) hubMetadata(fields []arrow.Field, ofBlobs func(*blobColumn) json.R
 	rest := j.blobs
 	var describe func(own, field arrow.Field, known json.RawMessage) json.RawMessage
 	describe = func(own, field arrow.Field, known json.RawMessage) json.RawMessage {
-		if isBlob(own) {
+		if tabular.IsBlob(own) {
 			known = ofBlobs(rest[0])
 			rest = rest[1:]
 			own = field
 		}
-		if known != nil && !holdsBlob(own) {
+		if known != nil && !tabular.HoldsBlob(own) {
 			return known
 		}
 		var parts []string
 		for i, child := range tabular.Children(field.Type) {
 			ownChild := child
-			if holdsBlob(own) {
+			if tabular.HoldsBlob(own) {
 				ownChild = tabular.Children(own.Type)[i]
 			}
 			part := describe(ownChild, child, featureInside(known, field.Type, ownChild))
@@ -102,7 +102,7 @@ func (j *job) hubMetadata(fields []arrow.Field, ofBlobs func(*blobColumn) json.R
 	}
 	features := object{}
 	for i, own := range j.schema.Fields() {
-		if known := featureOf(own); known != nil || holdsBlob(own) {
+		if known := featureOf(own); known != nil || tabular.HoldsBlob(own) {
 			features[fields[i].Name] = describe(own, fields[i], known)
 		}
 	}

@@ -88,11 +88,11 @@ func nameFiles(own, fields []arrow.Field, next func() bool) {
 	for i, field := range own {
 		name, items := field.Name, tabular.Children(field.Type)
 		switch {
-		case isBlob(field):
+		case tabular.IsBlob(field):
 			if next() {
 				name += "_file_name"
 			}
-		case tabular.IsList(field.Type) && isBlob(items[0]):
+		case tabular.IsList(field.Type) && tabular.IsBlob(items[0]):
 			if next() {
 				name += "_file_names"
 			}
@@ -103,7 +103,7 @@ func nameFiles(own, fields []arrow.Field, next func() bool) {
 			fields[i].Type = tabular.WithChildren(fields[i].Type, children)
 		}
 		if name == field.Name && namesFiles.MatchString(name) {
-			name = unused(name, namesOf(own))
+			name = unused(name, tabular.NamesOf(own))
 		}
 		fields[i].Name = name
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/lance-flight/lance-flight/client"
+	"github.com/lance-flight/lance-flight/cmd/lance-flight/internal/tabular"
 	"github.com/lance-flight/lance-flight/internal/lance"
 	"github.com/lance-flight/lance-flight/internal/mediatype"
 	"github.com/lance-flight/lance-flight/wire"
@@ -114,7 +115,7 @@ func (j *job) scan(ctx context.Context, options client.ScanOptions, visit func(a
 func (j *job) outline(ctx context.Context, rows wire.Selector, visit func(arrow.RecordBatch, []uint64) error) error {
 	options := client.ScanOptions{Columns: []string{}, Rows: rows, WithRowAddress: true}
 	for _, field := range j.schema.Fields() {
-		if holdsBlob(field) || (j.hasSplits && field.Name == splitColumn) {
+		if tabular.HoldsBlob(field) || (j.hasSplits && field.Name == splitColumn) {
 			options.Columns = append(options.Columns, field.Name)
 		}
 	}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"slices"
+
+	"github.com/lance-flight/lance-flight/cmd/lance-flight/internal/tabular"
 )
 
 // shardWriter writes one Parquet file or tar.
@@ -107,7 +109,7 @@ func (s *sharding) add(ctx context.Context, rows batch) (err error) {
 func (s *sharding) sizesOf(rows batch) []int64 {
 	var cells int64
 	for i, field := range s.schema.Fields() {
-		if !holdsBlob(field) {
+		if !tabular.HoldsBlob(field) {
 			cells += int64(rows.Column(i).Data().SizeInBytes())
 		}
 	}

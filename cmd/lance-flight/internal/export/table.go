@@ -87,7 +87,7 @@ func (j *job) newTableShape(fields []arrow.Field, ofBlobs func(*blobColumn) json
 			return nil, unfit(j.Columns[i], err)
 		}
 		for _, column := range columns.Columns() {
-			if holdsBlob(j.schema.Field(i)) && column.Name() == "bytes" {
+			if tabular.HoldsBlob(j.schema.Field(i)) && column.Name() == "bytes" {
 				t.properties = append(t.properties, parquet.WithDictionaryFor(column.Path(), false),
 					parquet.WithStatsFor(column.Path(), false),
 					parquet.WithCompressionFor(column.Path(), compress.Codecs.Uncompressed))

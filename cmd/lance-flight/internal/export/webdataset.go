@@ -74,7 +74,7 @@ func newTars(j *job) (layout, error) {
 	for i, field := range j.schema.Fields() {
 		isText := tabular.IsText(field.Type)
 		switch extension, recorded := shard.ExtensionOf(field); {
-		case holdsBlob(field):
+		case tabular.HoldsBlob(field):
 		case recorded && (isText || arrow.IsInteger(field.Type.ID())):
 			t.texts = append(t.texts, textMember{i, t.claim(extension)})
 		case fromTars && isText && field.Name == shard.KeyColumn:

@@ -192,7 +192,7 @@ func (s *sender) batch(r run) (arrow.RecordBatch, error) {
 			columns[i] = tabular.Nulls(field.Type, rows)
 		case column.values == nil:
 			columns[i], err = s.read(field, column.contents[r.from:r.to])
-		case holds(field, IsBlob):
+		case tabular.HoldsBlob(field):
 			columns[i], err = s.readNested(column, r.from, r.to)
 		default:
 			columns[i] = array.NewSlice(column.values, int64(r.from), int64(r.to))

@@ -104,7 +104,7 @@ func (p *Plan) addExported(ctx context.Context, part *export.Part, embedded *pay
 				}
 			}
 			column := sheetColumn{field: field, values: columns[i].Values}
-			if IsBlob(field) {
+			if tabular.IsBlob(field) {
 				column = sheetColumn{field: field, contents: contents}
 			} else if len(contents) > 0 {
 				column.items = contents

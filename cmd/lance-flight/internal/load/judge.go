@@ -131,7 +131,7 @@ func (m *manifest) guessPathColumn(verdicts map[string]verdict, hasLists bool) (
 	slices.SortStableFunc(candidates, func(a, b string) int { return nameRank(a) - nameRank(b) })
 	switch {
 	case len(candidates) == 0:
-		return "", fmt.Errorf("none of the columns %q %w", namesOf(m.Schema.Fields()), errNoPaths)
+		return "", fmt.Errorf("none of the columns %q %w", tabular.NamesOf(m.Schema.Fields()), errNoPaths)
 	case len(candidates) == 1, nameRank(candidates[0]) == 0:
 		return candidates[0], nil
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/lance-flight/lance-flight/cmd/lance-flight/internal/spool"
+	"github.com/lance-flight/lance-flight/cmd/lance-flight/internal/tabular"
 	"github.com/lance-flight/lance-flight/wire"
 )
 
@@ -64,7 +65,7 @@ func (p *Plan) checkKeyColumns(s *sheet, flag string) error {
 		switch {
 		case p.target != nil && p.Adds(column):
 			return fmt.Errorf("--on names the key, and %q has no column %q%s",
-				p.dataset.Name(), column, wire.Hint(column, namesOf(p.target.Fields())))
+				p.dataset.Name(), column, wire.Hint(column, tabular.NamesOf(p.target.Fields())))
 		case s.column(column) == nil:
 			return fmt.Errorf("%s: there is no column %q, only %q", flag, column, names)
 		case s.lacks(column):

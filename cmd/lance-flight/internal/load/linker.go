@@ -53,7 +53,7 @@ func (l *linker) addColumn(ctx context.Context, field arrow.Field, values arrow.
 		return err
 	}
 	column := sheetColumn{field: result.field, values: result.values, items: l.items}
-	if IsBlob(result.field) && result.names != nil {
+	if tabular.IsBlob(result.field) && result.names != nil {
 		column = sheetColumn{field: result.field, contents: l.items}
 	}
 	l.sheet.columns = append(l.sheet.columns, column)
@@ -61,7 +61,7 @@ func (l *linker) addColumn(ctx context.Context, field arrow.Field, values arrow.
 		return nil
 	}
 	name := namesColumn(field, l.Schema.Fields(), true)
-	if holds(field, isMedia) || keepsNames || (holdsListsOfText(field.Type) && !l.plan.Adds(name)) {
+	if tabular.Holds(field, isMedia) || keepsNames || (holdsListsOfText(field.Type) && !l.plan.Adds(name)) {
 		names := arrow.Field{Name: name, Type: result.names.DataType()}
 		l.sheet.columns = append(l.sheet.columns, sheetColumn{field: names, values: result.names})
 	}
@@ -77,7 +77,7 @@ func namesColumn(field arrow.Field, siblings []arrow.Field, topLevel bool) strin
 	if topLevel && isMedia(field) && !slices.ContainsFunc(siblings, others) {
 		return usualKey
 	}
-	for slices.Contains(namesOf(siblings), name) {
+	for slices.Contains(tabular.NamesOf(siblings), name) {
 		name += "_"
 	}
 	return name
@@ -87,15 +87,15 @@ func namesColumn(field arrow.Field, siblings []arrow.Field, topLevel bool) strin
 func (l *linker) link(ctx context.Context, from linked, stored arrow.Field, listed bool, rowOf func(int) int,
 ) (linked, error) {
 	kind, isNew := from.field.Type, stored.Type == nil
-	embeds := holds(from.field, isMedia) && (listed || (isNew && !l.plan.options.NoBlobs))
-	switch wanted := listed || embeds || (!isNew && holds(stored, IsBlob)); {
-	case !wanted, IsBlob(from.field):
+	embeds := tabular.Holds(from.field, isMedia) && (listed || (isNew && !l.plan.options.NoBlobs))
+	switch wanted := listed || embeds || (!isNew && tabular.HoldsBlob(stored)); {
+	case !wanted, tabular.IsBlob(from.field):
 		return from, nil
 	case tabular.IsText(kind):
 		return l.blobs(from.field, from.values, nil, rowOf)
 	case tabular.IsMedia(kind):
 		return l.blobs(from.field, childOf(from.values, "path"), childOf(from.values, "bytes"), rowOf)
-	case kind.ID() == arrow.STRUCT && !IsBlob(stored):
+	case kind.ID() == arrow.STRUCT && !tabular.IsBlob(stored):
 		return l.linkStruct(ctx, from, stored, rowOf)
 	case tabular.IsList(kind):
 		return l.linkList(ctx, from, stored, listed, rowOf)
@@ -116,7 +116,7 @@ func (l *linker) linkStruct(ctx context.Context, from linked, stored arrow.Field
 		}
 		fields = append(fields, result.field)
 		arrays = append(arrays, result.values)
-		if result.names != nil && holds(child, isMedia) {
+		if result.names != nil && tabular.Holds(child, isMedia) {
 			name := namesColumn(child, children, false)
 			fields = append(fields, arrow.Field{Name: name, Type: result.names.DataType(), Nullable: true})
 			arrays = append(arrays, result.names)

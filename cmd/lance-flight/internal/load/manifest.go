@@ -43,7 +43,7 @@ func (p *Plan) readManifests(ctx context.Context, sources []string) error {
 	defer m.embedded.close()
 	p.Notes = append(p.Notes, m.Notes...)
 	if len(m.Shards) == 0 {
-		return fmt.Errorf("%s: there are no rows, only the columns %q", sources[0], namesOf(m.Schema.Fields()))
+		return fmt.Errorf("%s: there are no rows, only the columns %q", sources[0], tabular.NamesOf(m.Schema.Fields()))
 	}
 	if err := m.chooseColumns(ctx); err != nil {
 		return err
@@ -71,12 +71,12 @@ func (p *Plan) tableOptions() tabular.Options {
 	}
 	for _, field := range p.target.Fields() {
 		options.Known[field.Name] = asPaths(field)
-		if holds(field, IsBlob) {
+		if tabular.HoldsBlob(field) {
 			options.Paths = append(options.Paths, field.Name)
 		}
 	}
 	if p.options.Put.Mode.Rule().Keyed {
-		options.Replaced = append(namesOf(p.target.Fields()), p.options.PathColumn)
+		options.Replaced = append(tabular.NamesOf(p.target.Fields()), p.options.PathColumn)
 	}
 	return options
 }
@@ -86,21 +86,15 @@ func (p *Plan) tableFormat() tabular.Format { return tabular.FormatOf("." + p.op
 
 // asPaths returns a field's type with text in place of its blobs.
 func asPaths(field arrow.Field) arrow.DataType {
-	if IsBlob(field) {
+	if tabular.IsBlob(field) {
 		return arrow.BinaryTypes.String
 	}
 	return tabular.MapChildren(field.Type, func(_ int, child arrow.Field) arrow.Field {
-		if holds(child, IsBlob) {
+		if tabular.HoldsBlob(child) {
 			child = arrow.Field{Name: child.Name, Type: asPaths(child), Nullable: true}
 		}
 		return child
 	})
-}
-
-// holds reports whether a field, or one inside it, passes a test.
-func holds(field arrow.Field, test func(arrow.Field) bool) bool {
-	inside := func(child arrow.Field) bool { return holds(child, test) }
-	return test(field) || slices.ContainsFunc(tabular.Children(field.Type), inside)
 }
 
 func isMedia(field arrow.Field) bool { return tabular.IsMedia(field.Type) }
@@ -116,8 +110,8 @@ func (m *manifest) chooseColumns(ctx context.Context) error {
 		if slices.Contains(p.options.Put.BlobColumns, field.Name) {
 			m.listed[field.Name] = false
 		}
-		hasBlobs = hasBlobs || p.wantsBlob(field.Name) || holds(field, IsBlob) || holds(field, isMedia) ||
-			(stored.Type != nil && holds(stored, IsBlob) && !holdsListsOfText(field.Type))
+		hasBlobs = hasBlobs || p.wantsBlob(field.Name) || tabular.HoldsBlob(field) || tabular.Holds(field, isMedia) ||
+			(stored.Type != nil && tabular.HoldsBlob(stored) && !holdsListsOfText(field.Type))
 	}
 	m.pathColumn = p.options.PathColumn
 	if m.pathColumn == "" && !p.options.NoBlobs && !p.options.Merging {
@@ -137,7 +131,7 @@ func (m *manifest) settlePathColumn() (err error) {
 	switch {
 	case !found:
 		return fmt.Errorf("%s: --path-column: there is no column %q%s",
-			m.Shards[0].Path, column, wire.Hint(column, namesOf(m.Schema.Fields())))
+			m.Shards[0].Path, column, wire.Hint(column, tabular.NamesOf(m.Schema.Fields())))
 	case holdsListsOfText(fields[0].Type):
 		m.listed[column] = true
 		m.pathColumn = ""
@@ -169,7 +163,7 @@ func (m *manifest) guessColumns(ctx context.Context, hasBlobs bool) error {
 		if !chosen && !exists && holdsListsOfText(field.Type) && verdicts[field.Name].isPlain() {
 			m.listed[field.Name] = true
 		}
-		hasLists = hasLists || m.listed[field.Name] || (exists && holds(stored, IsBlob))
+		hasLists = hasLists || m.listed[field.Name] || (exists && tabular.HoldsBlob(stored))
 	}
 	if hasBlobs {
 		return nil
@@ -179,7 +173,7 @@ func (m *manifest) guessColumns(ctx context.Context, hasBlobs bool) error {
 	case !errors.Is(err, errNoPaths):
 	case hasLists, p.options.Put.Mode == wire.Upsert:
 		return nil
-	case m.isParquet() && (p.target == nil || !slices.ContainsFunc(p.target.Fields(), IsBlob)):
+	case m.isParquet() && (p.target == nil || !slices.ContainsFunc(p.target.Fields(), tabular.IsBlob)):
 		p.note("no column lists or holds files, so there are no blobs; --blob-columns makes them of bytes or paths")
 		return nil
 	}
@@ -237,7 +231,7 @@ func (m *manifest) addShard(ctx context.Context, shard *tabular.Shard) error {
 // checkHeader refuses a column of paths whose name is one of them.
 func (m *manifest) checkHeader(shard *tabular.Shard, files locator) error {
 	options := &m.plan.options.Table
-	for _, column := range namesOf(shard.Schema.Fields()) {
+	for _, column := range tabular.NamesOf(shard.Schema.Fields()) {
 		_, listed := m.listed[column]
 		usual := !m.plan.Adds(column) || nameRank(column) < len(pathColumnNames)
 		if (!listed && column != m.pathColumn) || usual || options.HeaderLine > 0 || len(options.ColumnNames) > 0 {

@@ -4,6 +4,8 @@ import (
 	"fmt"
 
 	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lance-flight/lance-flight/cmd/lance-flight/internal/tabular"
 )
 
 // replaces reports whether the load sets a column that has values already.
@@ -24,7 +26,7 @@ func (p *Plan) checkNothingOmitted() error {
 			}
 		}
 		stored, _ := p.targetField(field.Name)
-		if child := omittedField(stored.Type, field.Type); child != "" && !IsBlob(stored) {
+		if child := omittedField(stored.Type, field.Type); child != "" && !tabular.IsBlob(stored) {
 			return fmt.Errorf("%s: column %q lacks the field %q, and a merge would set that to null; "+
 				"give every field of the struct", p.sheets[0].source, field.Name, child)
 		}
@@ -44,7 +46,7 @@ func omittedField(stored, sent arrow.DataType) string {
 		if !found {
 			return field.Name
 		}
-		if child := omittedField(field.Type, given.Type); child != "" && !IsBlob(field) {
+		if child := omittedField(field.Type, given.Type); child != "" && !tabular.IsBlob(field) {
 			return field.Name + "." + child
 		}
 	}

@@ -80,7 +80,7 @@ func (m *metadata) tableOptions() tabular.Options {
 	options.Paths = []string{"file_name"}
 	maps.DeleteFunc(options.Known, func(name string, _ arrow.DataType) bool {
 		stored, _ := m.plan.targetField(name)
-		return holds(stored, IsBlob)
+		return tabular.HoldsBlob(stored)
 	})
 	return options
 }
@@ -97,9 +97,10 @@ func (m *metadata) settleSchema() (err error) {
 	for i, field := range fields {
 		fields[i] = m.mediaField(field, true)
 	}
-	if !slices.ContainsFunc(fields, func(field arrow.Field) bool { return holds(field, isMedia) }) {
+	if !slices.ContainsFunc(fields, func(field arrow.Field) bool { return tabular.Holds(field, isMedia) }) {
 		return fmt.Errorf("none of the columns %q is file_name or NAME_file_name with text, or file_names or "+
-			"NAME_file_names with lists of it; rename one, or put this file with --path-column", namesOf(fields))
+			"NAME_file_names with lists of it; rename one, or put this file with --path-column",
+			tabular.NamesOf(fields))
 	}
 	table.Schema = arrow.NewSchema(fields, nil)
 	return nil

@@ -23,7 +23,7 @@ func (c *sheetColumn) contentsAt(row int) iter.Seq[content] {
 }
 
 func (c *sheetColumn) eachItem(field arrow.Field, values arrow.Array, i int, yield func(content) bool) bool {
-	if values.IsNull(i) || !holds(field, IsBlob) {
+	if values.IsNull(i) || !tabular.HoldsBlob(field) {
 		return true
 	}
 	more, children := true, tabular.Children(field.Type)
@@ -56,14 +56,14 @@ func (s *sender) readNested(column *sheetColumn, from, to int) (arrow.Array, err
 }
 
 func (s *sender) fill(field arrow.Field, values arrow.Array, items []content) (arrow.Array, error) {
-	if indices, ok := values.(*array.Int32); ok && IsBlob(field) {
+	if indices, ok := values.(*array.Int32); ok && tabular.IsBlob(field) {
 		contents := make([]content, indices.Len())
 		for i := range contents {
 			contents[i] = items[indices.Value(i)]
 		}
 		return s.read(field, contents)
 	}
-	if IsBlob(field) || !holds(field, IsBlob) {
+	if tabular.IsBlob(field) || !tabular.HoldsBlob(field) {
 		return values, nil
 	}
 	var children []arrow.Array

@@ -188,12 +188,6 @@ func (p *Plan) version() uint64 {
 // field returns a column of the plan's schema.
 func (p *Plan) field(name string) arrow.Field { return p.Schema.Field(p.Schema.FieldIndices(name)[0]) }
 
-// IsBlob reports whether a field of a plan or a dataset is a blob column.
-func IsBlob(field arrow.Field) bool {
-	name, _ := field.Metadata.GetValue("ARROW:extension:name")
-	return name == "lance.blob.v2"
-}
-
 // targetField returns the dataset's column of a name.
 func (p *Plan) targetField(name string) (arrow.Field, bool) {
 	if p.Adds(name) {
@@ -205,14 +199,15 @@ func (p *Plan) targetField(name string) (arrow.Field, bool) {
 // wantsBlob reports whether the user or the dataset makes a column a blob column.
 func (p *Plan) wantsBlob(name string) bool {
 	field, _ := p.targetField(name)
-	return IsBlob(field) || slices.Contains(p.options.Put.BlobColumns, name)
+	return tabular.IsBlob(field) || slices.Contains(p.options.Put.BlobColumns, name)
 }
 
 // blobColumn returns the name of the column that takes the files.
 func (p *Plan) blobColumn() (string, error) {
 	var blobs []string
 	if p.target != nil {
-		blobs = namesOf(slices.DeleteFunc(p.target.Fields(), func(field arrow.Field) bool { return !IsBlob(field) }))
+		isOther := func(field arrow.Field) bool { return !tabular.IsBlob(field) }
+		blobs = tabular.NamesOf(slices.DeleteFunc(p.target.Fields(), isOther))
 	}
 	const usual = "blob"
 	switch {
@@ -224,14 +219,6 @@ func (p *Plan) blobColumn() (string, error) {
 		return usual, nil
 	}
 	return "", fmt.Errorf("%q has the blob columns %q; choose one with --column", p.dataset.Name(), blobs)
-}
-
-func namesOf(fields []arrow.Field) []string {
-	names := make([]string, len(fields))
-	for i, field := range fields {
-		names[i] = field.Name
-	}
-	return names
 }
 
 func (p *Plan) readSources(ctx context.Context, sources []string) error {
@@ -344,14 +331,14 @@ func (p *Plan) joinSchemas() error {
 			case known >= 0:
 			case p.target != nil && p.options.Put.Mode == wire.Append && !p.options.Update && p.Adds(field.Name):
 				return fmt.Errorf("%s: %q has no column %q, only %q; --update and merge can add one",
-					sheet.source, p.dataset.Name(), field.Name, namesOf(p.target.Fields()))
+					sheet.source, p.dataset.Name(), field.Name, tabular.NamesOf(p.target.Fields()))
 			default:
 				fields = append(fields, field)
 			}
 		}
 	}
 	for _, name := range p.options.Put.BlobColumns {
-		if names := namesOf(fields); !slices.Contains(names, name) {
+		if names := tabular.NamesOf(fields); !slices.Contains(names, name) {
 			return fmt.Errorf("--blob-columns: the sources have no column %q%s", name, wire.Hint(name, names))
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	"github.com/lance-flight/lance-flight/cmd/lance-flight/internal/tabular"
 	"github.com/lance-flight/lance-flight/wire"
 )
 
@@ -64,7 +65,9 @@ type sheetColumn struct {
 	named bool
 }
 
-func (c *sheetColumn) holdsFiles() bool { return c != nil && c.contents != nil && IsBlob(c.field) }
+func (c *sheetColumn) holdsFiles() bool {
+	return c != nil && c.contents != nil && tabular.IsBlob(c.field)
+}
 
 // content is where the bytes of one value are. The zero value is a null.
 type content struct {

@@ -63,7 +63,7 @@ func (p *Plan) readTars(ctx context.Context, sources []string) error {
 	if err := each(func(ctx context.Context, t *tarFile) error { return p.readTexts(ctx, t, fields) }); err != nil {
 		return err
 	}
-	if class, found := fields[classExtension]; found && !IsBlob(class) && p.classesAreNumbers(tars) {
+	if class, found := fields[classExtension]; found && !tabular.IsBlob(class) && p.classesAreNumbers(tars) {
 		class.Type = arrow.PrimitiveTypes.Int64
 		fields[classExtension] = class
 	}
@@ -120,7 +120,7 @@ func (p *Plan) memberFields(tars []*tarFile) (map[string]arrow.Field, error) {
 			owners[name] = extension
 			isLong := func(s shard.Sample) bool { return s.Members[extension].Size > maxTextBytes }
 			field := arrow.Field{Name: name, Type: arrow.BinaryTypes.String}
-			if IsBlob(fields[extension]) || p.wantsBlob(name) || !holdsText(name) ||
+			if tabular.IsBlob(fields[extension]) || p.wantsBlob(name) || !holdsText(name) ||
 				slices.ContainsFunc(t.Samples, isLong) {
 				field = client.BlobField(name)
 			}
@@ -142,7 +142,7 @@ func holdsText(column string) bool {
 func (p *Plan) readTexts(ctx context.Context, t *tarFile, fields map[string]arrow.Field) error {
 	var reader fileReader
 	defer reader.closeFile()
-	texts := slices.DeleteFunc(slices.Clone(t.Extensions), func(e string) bool { return IsBlob(fields[e]) })
+	texts := slices.DeleteFunc(slices.Clone(t.Extensions), func(e string) bool { return tabular.IsBlob(fields[e]) })
 	for i := 0; i < len(t.Samples) && ctx.Err() == nil; i++ {
 		for _, extension := range texts {
 			member := t.content(i, extension)
@@ -252,7 +252,7 @@ func (p *Plan) memberColumn(t *tarFile, from, rows int, field arrow.Field) sheet
 	contents := make([]content, rows)
 	for i := range contents {
 		contents[i] = t.content(from+i, extension)
-		if p.options.Reference && IsBlob(field) {
+		if p.options.Reference && tabular.IsBlob(field) {
 			contents[i] = contents[i].referenced()
 		}
 	}
