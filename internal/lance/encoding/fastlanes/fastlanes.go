@@ -43,23 +43,33 @@ type split struct {
 	lowMask, highMask uint64
 }
 
+// everyLane has the lowest bit set of each T in 64 bits.
+func everyLane[T Word]() uint64 { return math.MaxUint64 / uint64(^T(0)) }
+
 func splitOf[T Word](i, width int) split {
 	bits := Bits[T]()
 	shift := i * width & (bits - 1)
 	low := min(width, bits-shift)
-	everyLane := math.MaxUint64 / uint64(^T(0))
 	return split{
 		word: i * width / bits * (BlockSize / bits), shift: uint(shift), low: uint(low),
-		lowMask: (1<<low - 1) * everyLane, highMask: (1<<(width-low) - 1) * everyLane,
+		lowMask: (1<<low - 1) * everyLane[T](), highMask: (1<<(width-low) - 1) * everyLane[T](),
 	}
 }
 
-// Unpack fills block, of BlockSize values, from PackedWords(width) words.
+// Unpack fills block, of BlockSize values, from PackedWords(width) words. The width is at most that of T.
 func Unpack[T Word](block, packed []T, width int) {
-	if width == 0 {
-		clear(block[:BlockSize])
-		return
+	block, packed = block[:BlockSize], packed[:PackedWords[T](width)]
+	switch {
+	case width == 0:
+		clear(block)
+	case hasSIMD:
+		unpackSIMD(rowAt(block, 0), rowAt(packed, 0), Bits[T](), width, everyLane[T]())
+	default:
+		unpackPlain(block, packed, width)
 	}
+}
+
+func unpackPlain[T Word](block, packed []T, width int) {
 	for i := range Bits[T]() {
 		s := splitOf[T](i, width)
 		out, low := rowAt(block, rowStart(i)), rowAt(packed, s.word)

@@ -30,6 +30,11 @@ func checkWidths[T Word](t *testing.T) {
 
 		require.Equal(t, want, packed, "%d of %d bits", width, bits)
 		require.Equal(t, block, unpacked, "%d of %d bits", width, bits)
+		if width > 0 {
+			clear(unpacked)
+			unpackPlain(unpacked, want, width)
+			require.Equal(t, block, unpacked, "%d of %d bits, in plain Go", width, bits)
+		}
 	}
 }
 
