@@ -162,7 +162,7 @@ def test_sorting_and_shuffling_show_each_row_once(page, explore):
     expect(page.locator(".card")).to_have_count(48)
 
 
-def test_more_like_this_outlives_a_compaction(page, server, name):
+def test_more_like_this_outlives_a_compaction_but_not_its_dataset(page, server, name):
     vectors = COLUMNS["vector"].flatten().to_numpy().reshape(ROWS, -1)
     server.client.put(name, pa.table({"id": range(ROWS), "vector": COLUMNS["vector"]}))
     visit(page, server, name, row=8)
@@ -174,6 +174,11 @@ def test_more_like_this_outlives_a_compaction(page, server, name):
     server.client.action("compact", name, purge_deleted=True)
     page.get_by_role("button", name="Filter").click()
     assert ids_on_every_page(page) == [i for i in nearest if i >= 5]
+
+    server.client.action("drop", name)
+    server.client.put(name, pa.table({"id": range(ROWS), "vector": COLUMNS["vector"][::-1]}))
+    page.reload()
+    expect(page.get_by_role("alert")).to_contain_text("The row to compare with is gone")
 
 
 FILTER = """`l'a "b" $c 名` IN ('it''s', 'say "$HOME"', 'back\\slash\\', '猫') AND kind <> "dog"; -- $(false) !"""

@@ -14,6 +14,7 @@ from playwright.sync_api import expect
 from harness import blob_array, blob_field, blob_table, noise
 from harness.browsing import HOSTILE, png, return_to, visit
 from harness.chromium import decoded_width
+from harness.cli import write_tar
 
 
 def pets(count, label="cat"):
@@ -41,6 +42,20 @@ def test_latest_is_the_latest_on_coming_back_and_on_opening_a_view(page, server,
     client.action("drop_columns", name, columns=["kilos"])
     page.get_by_role("link", name="Schema", exact=True).click()
     expect(page.get_by_role("row", name="kilos")).to_have_count(0)
+
+
+def test_entering_an_address_never_passes_an_old_version_off_as_the_latest(page, server, name):
+    server.client.put(name, pets(3))
+    page.clock.install()
+    page.clock.pause_at("2100-01-01")  # so the periodic check cannot help
+    visit(page, server, name)
+    expect(page.locator(".card")).to_have_count(3)
+    server.client.action("delete", name, filter="id = 0")
+    visit(page, server, name)
+    expect(page.locator(".card")).to_have_count(2)
+    server.client.action("delete", name, filter="id = 1")
+    visit(page, server, name, row=1)
+    expect(page.locator("#newer")).to_contain_text("A newer version is there: 3")
 
 
 def test_a_dataset_that_is_made_again_is_not_mistaken_for_the_old_one(page, server, name):
@@ -95,6 +110,22 @@ def test_versions_say_what_changed(page, server, name):
     )
     changes.get_by_role("link", name="it's.jpg").click()
     expect(page.locator(".rows tbody tr")).to_have_text(["1it's.jpgdog"])
+
+
+def test_a_slow_comparison_does_not_replace_a_later_one(page, server, name):
+    server.client.put(name, pa.table({"id": [0], "path": ["a.jpg"]}))
+    server.client.put(name, pa.table({"id": [1], "path": ["b.jpg"]}))
+    held = []
+    page.route("**/v1/read", lambda route: route.continue_() if held else held.append(route))
+    visit(page, server, name, view="versions")
+    with page.expect_request("**/v1/read") as slow:
+        page.get_by_role("button", name="Which rows?").click()
+    page.get_by_label("Match rows by").select_option("path")
+    expect(page.locator(".diff li")).to_have_text(["added b.jpg"])
+    held[0].continue_()
+    slow.value.response().finished()
+    page.evaluate("fetch('v1/datasets').then(answer => answer.text())")  # a round trip, for the page to take it in
+    expect(page.locator(".diff li")).to_have_text(["added b.jpg"])
 
 
 def test_a_large_change_without_a_key_is_cut_short(page, server, name):
@@ -212,3 +243,28 @@ def test_cards_and_downloads_have_the_names_of_their_files_on_every_store(page, 
     names = ["l'été 50%.png", "三毛.png", "Rex.png"]
     assert [download(row, 0) for row in (1, 2, 3)] == list(zip(names, pictures, strict=True))
     assert download(2, 1) == ("三毛-mask.png", png(5))
+
+
+def test_pictures_as_hugging_face_keeps_them_have_a_gallery(page, server, name):
+    server.root.write(name, pa.table({"image": [{"bytes": png(20), "path": "rex.png"}], "label": ["dog"]}))
+    visit(page, server, name)
+    page.get_by_role("link", name="Gallery", exact=True).click()
+    expect(page.locator(".card .path")).to_have_text("rex.png")
+    assert decoded_width(page.locator(".card img")) == 20
+
+
+def test_a_card_has_its_label_however_many_columns_come_before_it(page, server, name):
+    others = {"path": ["a.png"], "owner_name": ["Ada"], "width": [10], "height": [10], "size": [99]}
+    server.client.put(name, blob_table([png(10)], **others, label=["cat"], class_id=[7]))
+    visit(page, server, name)
+    expect(page.locator(".card").get_by_role("link")).to_have_text("cat")
+    expect(page.locator(".card p > span").first).to_have_text("class_id 7")
+
+
+def test_the_members_of_a_tar_are_saved_under_their_names(page, server, cli, name, tmp_path):
+    members = {"s0.png": png(10), "s0.depth_map.png": png(20), "s0.txt": b"A cat"}
+    cli.run("put", name, write_tar(tmp_path / "a.tar", members))
+    visit(page, server, name)
+    page.get_by_role("link", name="A cat").click()
+    for link, member in enumerate(["s0.png", "s0.depth_map.png"]):
+        expect(page.locator("#row figure a").nth(link)).to_have_attribute("download", member)

@@ -43,8 +43,7 @@ async function pageAt(dataset, place, columns, signal) {
   if (lastPage?.key !== key || Date.now() > lastPage.readAt + LINK_SECONDS * 500) {
     const page = await readPage(dataset, place, columns, signal);
     signal.throwIfAborted();
-    if (lastPage?.view === viewOf(place)) lookAround(); // a page was turned
-    lastPage = { ...page, key, view: viewOf(place), readAt: Date.now() };
+    lastPage = { ...page, key, readAt: Date.now() };
   }
   return lastPage;
 }
@@ -91,6 +90,7 @@ async function drawDataset(place, signal) {
   const view = views.includes(place.view) ? place.view : usual;
   showHeading(dataset, views, view);
   if (isNew) listRecentVersions(dataset, place);
+  else lookAround();
 
   if (view === "gallery" || view === "table") return drawRows(dataset, place, view, signal);
   closeRow();

@@ -72,8 +72,11 @@ function comparison(descriptions) {
   const [before, after] = descriptions;
   const result = h("div", { role: "status" });
   async function compare(on) {
-    refill(result, h("p.muted", null, "Comparing…"));
-    refill(result, await keyChanges(descriptions, on).catch((failure) => h("p.problem", null, failure.message)));
+    const waiting = h("p.muted", null, "Comparing…");
+    refill(result, waiting);
+    const changes = await keyChanges(descriptions, on).catch((failure) => h("p.problem", null, failure.message));
+    // Another column may have been chosen meanwhile.
+    if (result.contains(waiting)) refill(result, changes);
   }
   if (after.primary_key.length > 0 || after.stable_row_ids) {
     compare(null);

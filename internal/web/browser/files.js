@@ -30,8 +30,9 @@ export function fileOf(row, blobs, columns) {
   const column = nameColumn(blobs, columns);
   const name = column && row[column.name];
   if (!name || ownNameColumn(blobs, columns)) return name;
-  // The members of a tar share a key, and their columns are named after their extensions.
-  if (column.name === SHARD_KEY && columns.some(({ name }) => name === "shard")) return `${name}.${blobs.name}`;
+  // The members of a tar share a key, and their columns are named after their extensions, with `_` for a dot.
+  if (column.name === SHARD_KEY && columns.some(({ name }) => name === "shard"))
+    return `${name}.${blobs.name.replace(/_(?=[^_]+$)/, ".")}`;
   // A mask beside a photo must not take the photo's name, or its extension.
   const first = columns.find(holdsBlobs) ?? columns.find(isBinary);
   return blobs === first ? name : `${name.replace(EXTENSION, "")}-${blobs.name.replaceAll(".", "-")}`;

@@ -1,5 +1,5 @@
 import { blobsOf, readError } from "./blob.js";
-import { holdsBlobs, isBinary, isSortable, isText } from "./columns.js";
+import { fieldsOf, holdsBlobs, isBinary, isSortable, isText } from "./columns.js";
 import { h } from "./dom.js";
 import { nameColumn } from "./files.js";
 import { number, rounded } from "./format.js";
@@ -8,20 +8,28 @@ import { currentPlace } from "./place.js";
 import { opensRow, rowLink } from "./table.js";
 import { BRIEF, textOf } from "./value.js";
 
-const LIKELY_TITLE = /title|caption|label|class|name|text/i;
+const LIKELY_LABEL = /title|caption|label|class|^(cls|txt)$/i;
+const LIKELY_TITLE = /name|text/i;
 const FACTS_SHOWN = 3;
 const FACTS_READ = 8;
 
-export const galleryColumns = ({ columns }) => [...columns.filter(holdsBlobs), ...columns.filter(isBinary)];
+/** Hugging Face keeps a picture as a struct of `bytes` and `path`. */
+const holdsBytes = (column) => !holdsBlobs(column) && fieldsOf([column]).some(isBinary);
 
-/** Gives columns their parts on a card. The one that the rows are sorted by is the first of the facts. */
+export const galleryColumns = ({ columns }) => [...columns.filter(holdsBlobs), ...columns.filter(holdsBytes)];
+
+const isLabel = ({ name, classes }) => Boolean(classes) || LIKELY_LABEL.test(name);
+
+/** Gives columns their parts on a card. The facts start with the one that the rows are sorted by, and then labels. */
 function partsOf(columns, shown) {
   const file = nameColumn(shown, columns);
   const others = columns.filter((column) => column !== file && isSortable(column));
   const texts = others.filter((column) => isText(column) || column.classes);
-  const title = texts.find((column) => column.classes || LIKELY_TITLE.test(column.name)) ?? (file ? null : texts[0]);
+  const title = texts.find(isLabel) ?? texts.find(({ name }) => LIKELY_TITLE.test(name)) ?? (file ? null : texts[0]);
   const isSorted = ({ name }) => name === currentPlace().sort;
-  const facts = others.filter((column) => column !== title).sort((a, b) => isSorted(b) - isSorted(a));
+  const facts = others
+    .filter((column) => column !== title)
+    .sort((a, b) => isSorted(b) - isSorted(a) || isLabel(b) - isLabel(a));
   return { file, title, facts: facts.slice(0, FACTS_READ) };
 }
 

@@ -24,22 +24,25 @@ export function orderBy(dataset, { sort, order, shuffle }) {
   return `ORDER BY ${sql.name(fieldNamed(sort, dataset, isSortable, "sort by"))}${order === "desc" ? " DESC" : ""}`;
 }
 
-/** An address means a row only in its own version, so the place keeps both. */
-export const similarTo = (dataset, row, field) => ({ similar: field.label, to: `${row._rowaddr}@${dataset.version}` });
+/** An address means a row only in its own version, and a dataset that is made again has the same version numbers. */
+export const similarTo = ({ version, snapshot }, row, field) => ({
+  similar: field.label,
+  to: `${row._rowaddr}@${version}.${snapshot}`,
+});
 
 export function anchorOf({ to }) {
-  const [, address, version] = /^(\d+)@(\d+)$/.exec(to ?? "") ?? [];
+  const [, address, version, snapshot] = /^(\d+)@(\d+)(?:\.(\w+))?$/.exec(to ?? "") ?? [];
   if (!address) throw new Failure("BAD_ORDER", "The address does not say which row to compare with.");
-  return { address, version };
+  return { address, version, snapshot };
 }
 
 /** Resolves to a ticket's `nearest`, or null. */
 export async function nearestOf(dataset, place, signal) {
   if (!place.similar) return null;
   const { label: column } = fieldNamed(place.similar, dataset, isVector, "search");
-  const { address, version } = anchorOf(place);
+  const { address, ...at } = anchorOf(place);
   const keys = { columns: [column], addresses: [address] };
-  const [row] = await scan({ dataset: dataset.dataset, version }, keys, signal).catch((failure) => {
+  const [row] = await scan({ dataset: dataset.dataset, ...at }, keys, signal).catch((failure) => {
     const isGone = ["VERSION_NOT_FOUND", "ROW_NOT_FOUND", "BAD_REQUEST"].includes(failure.reason);
     throw isGone ? new Failure("BAD_ORDER", `The row to compare with is gone: ${failure.message}`) : failure;
   });

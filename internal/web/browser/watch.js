@@ -10,6 +10,8 @@ import { showDatasets } from "./sidebar.js";
 const CHECK_EVERY_MS = 15_000;
 const VERSIONS_IN_MENU = 100;
 
+let lastAddress = location.hash;
+
 // No view waits for what is fetched here. A failure that matters is met, and shown, by the view itself.
 
 export function listNames() {
@@ -56,6 +58,11 @@ document.addEventListener("click", (event) => {
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
   openAfresh(link.hash);
+});
+// So does entering the address that is open, which neither loads the page nor fires `hashchange`.
+addEventListener("popstate", () => {
+  if (location.hash === lastAddress) openAfresh();
+  lastAddress = location.hash;
 });
 document.addEventListener("visibilitychange", onReturn);
 addEventListener("focus", onReturn);
