@@ -34,6 +34,7 @@ def test_latest_is_the_latest_on_coming_back_and_on_opening_a_view(page, server,
     return_to(page)
     expect(cards.get_by_role("link")).to_have_text(["猫", "猫"])
     expect(menu.locator(":checked")).to_have_text("Latest (version 3) · clean")
+    page.locator("#find").fill(name)  # The list is cut short on a server with many datasets.
     expect(page.locator("#datasets")).to_contain_text(f"{name}_new")
 
     client.action("rename_columns", name, columns={"weight": "kilos"})
@@ -146,7 +147,7 @@ def test_a_long_history_is_read_a_page_at_a_time_and_keeps_its_old_tags(page, se
     visit(page, server, name, view="versions")
     links = page.locator(".history td a")
     expect(links).to_have_text([f"Version {version}" for version in range(110, 62, -1)])
-    page.get_by_role("link", name="Older").click()
+    page.get_by_role("link", name="Older", exact=True).click()
     expect(links.first).to_have_text("Version 62")
     assert max(limits) <= 100
     page.get_by_label("Version", exact=True).select_option(label="Version 2 · early")
