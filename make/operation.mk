@@ -2,7 +2,7 @@
 
 FUZZ_TIME ?= 2m
 
-test-memory: tools ## Run the memory tests at the usual size and at ten times it (13 GiB of disk)
+test-memory: tools ## Run the memory tests at the usual size and at ten times it (13 GiB of disk, and over an hour)
 	FULL_SIZE=1 $(PYTEST) integration/test_memory.py integration/test_memory_requests.py \
 		integration/test_wide_tables.py --capture no --timeout 1800
 
