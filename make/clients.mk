@@ -6,7 +6,7 @@
 test-python: $(VENV_STAMP) ## Test the Python client; installs Python packages alone
 	$(PYTEST) integration/test_python_*.py -k 'not pytorch and not signed_url_opens_one_blob' --numprocesses 2
 
-test-pytorch: $(VENV_STAMP) .tools/torch/.installed ## Test the Python client's loader, also inside PyTorch
+test-pytorch: $(VENV_STAMP) ## Test the Python client's loader, also inside PyTorch
 	$(PYTEST) integration/test_python_loader.py
 
 test-go-client: ## Test the Go client; installs nothing
