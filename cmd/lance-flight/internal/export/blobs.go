@@ -130,8 +130,3 @@ func leavesOf(schema *arrow.Schema, batch arrow.RecordBatch) (leaves []leaf) {
 func columnOf(batch arrow.RecordBatch, name string) arrow.Array {
 	return batch.Column(batch.Schema().FieldIndices(name)[0])
 }
-
-func childOf(values arrow.Array, name string) arrow.Array {
-	index, _ := values.DataType().(*arrow.StructType).FieldIdx(name)
-	return values.(*array.Struct).Field(index)
-}

@@ -40,11 +40,11 @@ func (f fileNames) of(rows batch, b blob) string {
 	values := columnOf(rows, f[b.column])
 	lists, isList := values.(array.ListLike)
 	if !isList {
-		return textAt(values, b.row)
+		return tabular.TextAt(values, b.row)
 	}
 	start, end := lists.ValueOffsets(b.row)
 	if lists.IsNull(b.row) || start+int64(b.item) >= end {
 		return ""
 	}
-	return textAt(lists.ListValues(), int(start)+b.item)
+	return tabular.TextAt(lists.ListValues(), int(start)+b.item)
 }

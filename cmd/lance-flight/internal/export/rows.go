@@ -18,8 +18,7 @@ import (
 
 const (
 	// batchBytes is about the most that is in memory at a time. The blobs of a heavier row are streamed.
-	batchBytes    = 4 << 20
-	addressColumn = "_rowaddr"
+	batchBytes = 4 << 20
 )
 
 // batch is some rows, with the job's columns. It is no slice.
@@ -120,7 +119,7 @@ func (j *job) outline(ctx context.Context, rows wire.Selector, visit func(arrow.
 		}
 	}
 	return j.scan(ctx, options, func(outline arrow.RecordBatch) error {
-		return visit(outline, columnOf(outline, addressColumn).(*array.Uint64).Values())
+		return visit(outline, columnOf(outline, wire.RowAddress).(*array.Uint64).Values())
 	})
 }
 
@@ -166,7 +165,7 @@ func (j *job) weigh(ctx context.Context, outline arrow.RecordBatch, addresses []
 		}
 		var rows []int
 		var unsized []uint64
-		sizes := childOf(l.values, "size").(*array.Uint64)
+		sizes := tabular.ChildOf(l.values, "size").(*array.Uint64)
 		for _, row := range wanted {
 			switch {
 			case !l.has(row):
@@ -193,8 +192,8 @@ func (j *job) weigh(ctx context.Context, outline arrow.RecordBatch, addresses []
 
 // isWholeObject reports whether a descriptor is of an external object, and so has no size.
 func (l leaf) isWholeObject(i int) bool {
-	return childOf(l.values, "kind").(*array.Uint8).Value(i) == uint8(lance.External) &&
-		childOf(l.values, "size").(*array.Uint64).Value(i) == 0
+	return tabular.ChildOf(l.values, "kind").(*array.Uint8).Value(i) == uint8(lance.External) &&
+		tabular.ChildOf(l.values, "size").(*array.Uint64).Value(i) == 0
 }
 
 func (j *job) readHeavy(ctx context.Context, row wire.Selector, visit func(batch) error) error {

@@ -36,14 +36,7 @@ func (j *job) splitValue(outline arrow.RecordBatch, row int) string {
 	if !j.hasSplits {
 		return ""
 	}
-	return textAt(columnOf(outline, splitColumn), row)
-}
-
-func textAt(values arrow.Array, i int) string {
-	if values.IsNull(i) {
-		return ""
-	}
-	return values.ValueStr(i)
+	return tabular.TextAt(columnOf(outline, splitColumn), row)
 }
 
 // survey finds the splits, and what the blob columns hold.

@@ -345,7 +345,7 @@ var hiddenKeys = regexp.MustCompile(`(^|/)__+`)
 func (s *tarShard) keyOf(rows batch, row int) string {
 	key := fmt.Sprintf("%09d", s.result.Rows)
 	if s.keyColumn {
-		own := textAt(columnOf(rows, shard.KeyColumn), row)
+		own := tabular.TextAt(columnOf(rows, shard.KeyColumn), row)
 		if safe := download.SafeName(own); own != "" && len(safe) <= 160 {
 			key = hiddenKeys.ReplaceAllString(strings.ReplaceAll(safe, ".", "_"), "${1}_")
 		}

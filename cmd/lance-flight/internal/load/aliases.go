@@ -13,6 +13,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/lance-flight/lance-flight/cmd/lance-flight/internal/spool"
+	"github.com/lance-flight/lance-flight/cmd/lance-flight/internal/tabular"
 )
 
 // A file's name depends on where the command started from, so two files may get one name, and one file two. Only their
@@ -69,7 +70,9 @@ func (p *Plan) compareAs(ctx context.Context, sheets []*sheet, nameOf func(id ro
 	return p.compare(ctx)
 }
 
-func (r *sourceRow) name() string { return textAt(r.sheet.column(r.sheet.name).values, r.index) }
+func (r *sourceRow) name() string {
+	return tabular.TextAt(r.sheet.column(r.sheet.name).values, r.index)
+}
 
 // separateShards keeps SkipExisting from taking a shard for another with its name and keys.
 func (p *Plan) separateShards(ctx context.Context) error {

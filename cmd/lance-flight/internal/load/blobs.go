@@ -9,6 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/lance-flight/lance-flight/client"
+	"github.com/lance-flight/lance-flight/cmd/lance-flight/internal/tabular"
 	"github.com/lance-flight/lance-flight/internal/lance"
 	"github.com/lance-flight/lance-flight/internal/location"
 	"github.com/lance-flight/lance-flight/internal/parallel"
@@ -117,11 +118,6 @@ func (b *blobComparison) read(ctx context.Context, rows []*storedRow, form wire.
 	})
 }
 
-func childOf(blobs arrow.Array, name string) arrow.Array {
-	index, _ := blobs.DataType().(*arrow.StructType).FieldIdx(name)
-	return blobs.(*array.Struct).Field(index)
-}
-
 func numberAt(values arrow.Array, i int) uint64 {
 	if values.IsNull(i) {
 		return 0
@@ -140,11 +136,11 @@ func (b *blobComparison) shares(row *storedRow, text string) bool {
 
 func (b *blobComparison) signDescriptor(row *storedRow, descriptors arrow.Array, i int) {
 	switch {
-	case childOf(descriptors, "kind").(*array.Uint8).Value(i) == uint8(lance.External):
+	case tabular.ChildOf(descriptors, "kind").(*array.Uint8).Value(i) == uint8(lance.External):
 		b.referring = append(b.referring, row)
 	case b.shares(row, copiedFrom):
 		row.sign(copiedFrom)
-	case b.shares(row, fmt.Sprint(numberAt(childOf(descriptors, "size"), i))):
+	case b.shares(row, fmt.Sprint(numberAt(tabular.ChildOf(descriptors, "size"), i))):
 		b.doubtful = append(b.doubtful, row)
 	default:
 		row.sign(storedOnly)
@@ -152,8 +148,8 @@ func (b *blobComparison) signDescriptor(row *storedRow, descriptors arrow.Array,
 }
 
 func (b *blobComparison) signReference(row *storedRow, sources arrow.Array, i int) {
-	position, size := numberAt(childOf(sources, "position"), i), numberAt(childOf(sources, "size"), i)
-	switch reference := referenceOf(textAt(childOf(sources, "uri"), i), position, size); {
+	position, size := numberAt(tabular.ChildOf(sources, "position"), i), numberAt(tabular.ChildOf(sources, "size"), i)
+	switch reference := referenceOf(tabular.TextAt(tabular.ChildOf(sources, "uri"), i), position, size); {
 	case b.shares(row, reference):
 		row.sign(reference)
 	case b.shares(row, ofAnySize):
@@ -164,7 +160,7 @@ func (b *blobComparison) signReference(row *storedRow, sources arrow.Array, i in
 }
 
 func (b *blobComparison) signHash(row *storedRow, hashes arrow.Array, i int) {
-	row.sign(textAt(hashes, i))
+	row.sign(tabular.TextAt(hashes, i))
 }
 
 func (b *blobComparison) signSources(ctx context.Context) error {

@@ -9,6 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/lance-flight/lance-flight/client"
+	"github.com/lance-flight/lance-flight/cmd/lance-flight/internal/tabular"
 	"github.com/lance-flight/lance-flight/wire"
 )
 
@@ -248,7 +249,7 @@ func (c *comparison) groupStored(ctx context.Context, key []string) error {
 			row.removable = c.options.Remove && c.options.Prefix == ""
 			var name string
 			if named {
-				name = textAt(batch.Column(slices.Index(columns, nameColumn)), i)
+				name = tabular.TextAt(batch.Column(slices.Index(columns, nameColumn)), i)
 				row.removable = c.mayRemove(name)
 			}
 			switch {

@@ -82,7 +82,7 @@ func judge(files *locator, values arrow.Array) (v verdict) {
 		return judge(files, lists.ListValues())
 	}
 	for row := 0; row < values.Len() && v.filled < pathSamples; row++ {
-		text := strings.TrimSpace(textAt(values, row))
+		text := strings.TrimSpace(tabular.TextAt(values, row))
 		if text == "" {
 			continue
 		}

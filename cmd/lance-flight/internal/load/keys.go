@@ -136,7 +136,7 @@ func (r *sourceRow) key() string {
 func spellKey(key wire.Key, columns []arrow.Array, row int) string {
 	parts := make([]string, len(key))
 	for i, name := range key {
-		parts[i] = fmt.Sprintf("%s %q", name, textAt(columns[i], row))
+		parts[i] = fmt.Sprintf("%s %q", name, tabular.TextAt(columns[i], row))
 	}
 	return strings.Join(parts, " and ")
 }

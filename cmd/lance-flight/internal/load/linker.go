@@ -94,7 +94,7 @@ func (l *linker) link(ctx context.Context, from linked, stored arrow.Field, list
 	case tabular.IsText(kind):
 		return l.blobs(from.field, from.values, nil, rowOf)
 	case tabular.IsMedia(kind):
-		return l.blobs(from.field, childOf(from.values, "path"), childOf(from.values, "bytes"), rowOf)
+		return l.blobs(from.field, tabular.ChildOf(from.values, "path"), tabular.ChildOf(from.values, "bytes"), rowOf)
 	case kind.ID() == arrow.STRUCT && !tabular.IsBlob(stored):
 		return l.linkStruct(ctx, from, stored, rowOf)
 	case tabular.IsList(kind):
@@ -109,7 +109,7 @@ func (l *linker) linkStruct(ctx context.Context, from linked, stored arrow.Field
 	children := tabular.Children(from.field.Type)
 	for _, child := range children {
 		counterpart, _ := tabular.Counterpart(stored.Type, from.field.Type, child)
-		values := childOf(from.values, child.Name)
+		values := tabular.ChildOf(from.values, child.Name)
 		result, err := l.link(ctx, linked{field: child, values: values}, counterpart, false, rowOf)
 		if err != nil {
 			return from, err
@@ -165,7 +165,7 @@ func (l *linker) blobs(field arrow.Field, paths, bytes arrow.Array, rowOf func(i
 	indices, names := array.NewInt32Builder(heap), array.NewStringBuilder(heap)
 	for i := range contents {
 		indices.Append(int32(len(l.items) + i))
-		names.AppendValues([]string{textAt(paths, i)}, []bool{paths.IsValid(i)})
+		names.AppendValues([]string{tabular.TextAt(paths, i)}, []bool{paths.IsValid(i)})
 	}
 	l.items = append(l.items, contents...)
 	blob, metadata := client.BlobField(field.Name), field.Metadata.ToMap()
@@ -181,7 +181,7 @@ func (l *linker) contentsOf(paths, bytes arrow.Array, rowOf func(int) int) ([]co
 	contents := make([]content, paths.Len())
 	for i := range contents {
 		var err error
-		text := textAt(paths, i)
+		text := tabular.TextAt(paths, i)
 		switch uri := strings.TrimSpace(text); {
 		case bytes != nil && bytes.IsValid(i):
 			contents[i], err = l.embedded.add(&p.scratch, bytes.(interface{ Value(int) []byte }).Value(i))

@@ -196,7 +196,7 @@ func (m *metadata) mediaValues(ctx context.Context, s *sheet, kind arrow.DataTyp
 func (m *metadata) mediaOf(s *sheet, listed arrow.Array, rowOf func(int) int) (arrow.Array, error) {
 	folder, names := path.Dir(m.nameOf(s.source)), array.NewStringBuilder(heap)
 	for i := range listed.Len() {
-		text := textAt(listed, i)
+		text := tabular.TextAt(listed, i)
 		if text == "" {
 			names.AppendNull()
 			continue
@@ -233,7 +233,7 @@ func (m *metadata) find(folder, text string) (string, error) {
 func (m *metadata) addTraits(s *sheet, rows int) error {
 	files := slices.Repeat([]foundFile{{path: s.source}}, rows)
 	for i := 0; s.name != "" && i < rows; i++ {
-		if name := textAt(s.column(s.name).values, i); name != "" {
+		if name := tabular.TextAt(s.column(s.name).values, i); name != "" {
 			files[i].path = filepath.Join(m.root, name)
 		}
 	}

@@ -36,7 +36,7 @@ func (s *sheet) namesAt(row int) []string {
 	if s.aliases != nil {
 		return s.aliases
 	}
-	return []string{textAt(s.column(s.name).values, row)}
+	return []string{tabular.TextAt(s.column(s.name).values, row)}
 }
 
 // settleNames puts the prefix before each file's name, and spells it as the dataset does if that knows the file.
@@ -75,7 +75,7 @@ func (p *Plan) settleNamesOf(ctx context.Context, column string, sheets []*sheet
 			return err
 		}
 		if s.aliases != nil { // A hidden copy of a shard does not stand for the shard.
-			delete(p.passedOver, plainName(strings.TrimPrefix(textAt(s.column(column).values, 0), n.prefix)))
+			delete(p.passedOver, plainName(strings.TrimPrefix(tabular.TextAt(s.column(column).values, 0), n.prefix)))
 		}
 	}
 	return nil
@@ -92,7 +92,7 @@ type naming struct {
 // expect takes the names of an open sheet. Of one on the shelf, it takes only those whose plain name is in doubt.
 func (n *naming) expect(s *sheet, doubtful map[xxh3.Uint128]bool) {
 	for row := range s.fileCount() {
-		given := textAt(s.column(s.name).values, row)
+		given := tabular.TextAt(s.column(s.name).values, row)
 		if s.slot != nil && !doubtful[xxh3.HashString128(plainName(given))] {
 			continue
 		}
@@ -170,7 +170,7 @@ func (n *naming) eachStored(ctx context.Context, dataset *client.Dataset, column
 			return err
 		}
 		for row := range int(batch.NumRows()) {
-			stored := textAt(batch.Column(0), row)
+			stored := tabular.TextAt(batch.Column(0), row)
 			if rest, within := strings.CutPrefix(stored, n.prefix); within {
 				visit(stored, plainName(rest))
 			}
@@ -184,7 +184,7 @@ func (n *naming) rename(s *sheet) {
 	var name string
 	for row := range s.rows {
 		if row < s.fileCount() {
-			name = n.nameOf(textAt(column.values, row), s.namesAt(row))
+			name = n.nameOf(tabular.TextAt(column.values, row), s.namesAt(row))
 		}
 		names.AppendValues([]string{name}, []bool{column.values.IsValid(row)})
 	}

@@ -274,14 +274,3 @@ func (r *sourceRow) uploaded(schema *arrow.Schema) (size int64) {
 func (r *sourceRow) ingests() bool {
 	return slices.ContainsFunc(r.sheet.columns, func(c sheetColumn) bool { return r.content(c.field.Name).ingested })
 }
-
-// textAt reads a column of text. A null is "".
-func textAt(values arrow.Array, row int) string {
-	if dictionary, ok := values.(*array.Dictionary); ok && values.IsValid(row) {
-		values, row = dictionary.Dictionary(), dictionary.GetValueIndex(row)
-	}
-	if values.IsNull(row) {
-		return ""
-	}
-	return values.ValueStr(row)
-}

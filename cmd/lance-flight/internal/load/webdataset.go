@@ -233,7 +233,7 @@ func (p *Plan) addTar(t *tarFile, name string, fields map[string]arrow.Field) er
 		p.addSheet(&sheet{
 			source: t.source, columns: columns, key: wire.Key{shard.KeyColumn, shard.NameColumn},
 			name: shard.NameColumn, aliases: endings(t.path),
-			place: func(row int) string { return fmt.Sprintf("sample %q", textAt(keyValues, row)) },
+			place: func(row int) string { return fmt.Sprintf("sample %q", tabular.TextAt(keyValues, row)) },
 		}, len(samples))
 	}
 	return nil
